@@ -38,3 +38,19 @@ def listing(words: Iterable[str], most: int = 10) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def span(seconds: float) -> str:
+    """`4.2s`, `3m07s`, `2h05m` or `1d03h`."""
+    for size, unit, part, part_unit in (
+        (86400, "d", 3600, "h"),
+        (3600, "h", 60, "m"),
+        (60, "m", 1, "s"),
+    ):
+        if seconds >= size:
+            return f"{seconds // size:.0f}{unit}{seconds % size // part:02.0f}{part_unit}"
+    return f"{seconds:.1f}s"
+
+
+def dollars(usd: float) -> str:
+    return f"${usd:.2f}" if usd >= 0.1 else f"${usd:.4f}"

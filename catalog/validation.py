@@ -31,6 +31,18 @@ class Validation(NamedTuple):
     files: list[str]
     findings: list[Finding]
 
+    @property
+    def errors(self) -> int:
+        return sum(finding.severity == "error" for finding in self.findings)
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "ok": not self.errors,
+            "files": self.files,
+            "summary": {"errors": self.errors, "warnings": len(self.findings) - self.errors},
+            "findings": [finding._asdict() | {"file": finding.path} for finding in self.findings],
+        }
+
 
 def validate(catalog: Catalog, paths: Sequence[str] = ()) -> Validation:
     """Check the given files and folders, or else all that the manifest takes in."""

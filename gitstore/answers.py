@@ -23,6 +23,13 @@ _CHOICES = {
     "conflict": _NO,
     "manual": _NO,
 }
+_EXAMPLES = {
+    "free_text": ("TEXT",),
+    "recovery": ("retry", "stop"),
+    "loop": ("extend", "continue", "abandon"),
+    "conflict": ("COMMIT", "reject"),
+    "manual": ("reject",),
+}
 EXPECTED = {
     **dict.fromkeys(("ask", "confirm", "artifact_backed", "grant"), "approve or reject"),
     "free_text": "text",
@@ -39,15 +46,21 @@ class RefusedAnswerError(SfgError):
     pass
 
 
+def examples(gate: Gate) -> list[str | dict[str, str]]:
+    """The answers that the gate takes, the usual one first. Capitals are to be filled in."""
+    if gate.question and gate.question.questions:
+        parts = gate.question.questions
+        return [{str(q.id): "approve" if q.kind == "confirm" else "TEXT" for q in parts}]
+    return [*_EXAMPLES.get(gate.kind, ("approve", "reject"))]
+
+
+def as_typed(answer: str | dict[str, str]) -> str:
+    return shlex.quote(answer if isinstance(answer, str) else json.dumps(answer))
+
+
 def example(gate: Gate) -> str:
     """An answer as it would be typed in a shell."""
-    if gate.question and gate.question.questions:
-        parts = {
-            q.id: "approve" if q.kind == "confirm" else "TEXT" for q in gate.question.questions
-        }
-        return shlex.quote(json.dumps(parts))
-    examples = {"free_text": "TEXT", "recovery": "retry", "loop": "extend", "conflict": "COMMIT"}
-    return examples.get(gate.kind, "approve")
+    return as_typed(examples(gate)[0])
 
 
 def command(run_id: str, gate: Gate) -> str:

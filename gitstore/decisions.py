@@ -7,6 +7,8 @@ from msgspec.structs import replace
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.findings import Report
+from sfg.catalog.layout import Layout
+from sfg.catalog.names import slug
 from sfg.catalog.text import one_line
 from sfg.gitstore import answers
 from sfg.gitstore.answers import RefusedAnswerError
@@ -33,6 +35,16 @@ def vet(repo: Repository, state: RunState, decision: DecisionEntry) -> tuple[Dec
     if problem := why_unsettled(repo, state.gates[decision.gate], commit):
         raise RefusedAnswerError(problem)
     return replace(decision, answer=commit, note=answer.text), replace(answer, commit=commit)
+
+
+def as_file(layout: Layout, entry: DecisionEntry) -> tuple[str, str]:
+    """The path and the content of the file that says the same."""
+    import yaml
+
+    fields = {key: getattr(entry, key) for key in ("run", "gate", "subject", "answer", "note")}
+    given = {key: value for key, value in fields.items() if value is not None}
+    path = f"{layout.runs[0]}/{entry.run}-{slug(entry.gate)}.decision.yaml"
+    return path, yaml.safe_dump(given, sort_keys=False, allow_unicode=True)
 
 
 class Review(NamedTuple):

@@ -3,12 +3,20 @@
 import zlib
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
-from sfg.gitstore.codec import read_record
+from sfg.gitstore.codec import UnreadableRecordError, read_record
 from sfg.gitstore.records import Folded, IndexHeader, RunRecord
 from sfg.gitstore.repository import Repository
 
 HEADER = "index.json"
+_SHARDS = 256
+
+
+class Runs(NamedTuple):
+    records: dict[str, RunRecord]
+    unreadable: dict[str, str]
+    """Why, by run id."""
 
 
 class Index:
@@ -16,6 +24,7 @@ class Index:
         self._repo, self._objects, self.prefix = repo, repo.objects, prefix
         self.ref = f"{prefix}meta/index"
         self._settled_at = lru_cache(1)(self._read_settled)
+        self._shard_at = lru_cache(2 * _SHARDS)(self._read_shard)
 
     @property
     def tip(self) -> str | None:
@@ -47,6 +56,21 @@ class Index:
         found = self._objects.walk(tip, "folded") if (tip := self.tip) else ()
         return (path.rpartition("/")[2].removesuffix(".json") for path, _ in found)
 
+    def records(self) -> list[Runs]:
+        """Every folded run, shard by shard. A shard that has not changed is not read again."""
+        found = self._objects.children(tip, "folded") if (tip := self.tip) else {}
+        return [self._shard_at(shard.id) for shard in found.values()]
+
+    def _read_shard(self, tree: str) -> Runs:
+        runs = Runs({}, {})
+        for name in self._objects.names(tree):
+            run_id = name.removesuffix(".json")
+            try:
+                runs.records[run_id] = read_record(self._objects, tree, name, Folded, self.ref).run
+            except UnreadableRecordError as error:
+                runs.unreadable[run_id] = str(error)
+        return runs
+
     def settled(self) -> frozenset[str]:
         """The marks of the files that the folded runs have used, which need no second reading."""
         return self._settled_at(tip) if (tip := self.tip) else frozenset()
@@ -76,4 +100,4 @@ def mark_path(mark: str) -> str:
 
 
 def _shard(name: str) -> str:
-    return f"{zlib.crc32(name.encode()) % 256:02x}"
+    return f"{zlib.crc32(name.encode()) % _SHARDS:02x}"

@@ -2,7 +2,8 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,6 +32,7 @@ class Committed:
         self.layout = layout_at(repo, commit)
         self._repo = repo
         self._parsed: dict[str, Submission] = {}
+        self._unfolded = lru_cache(2)(self._list_unfolded)
         self.blobs = {
             path: entry.id
             for folder in self.layout.runs
@@ -47,21 +49,24 @@ class Committed:
         )
 
     def unsettled(
-        self, runs: Mapping[str, RunRecord], folded: Container[str], only: str | None = None
+        self, runs: Mapping[str, RunRecord], folded: frozenset[str], only: str | None = None
     ) -> "list[Submission]":
         """The requests that may have news. One that a run started from, unchanged, is not read."""
         live = {mark for run in runs.values() if run.state != "cancelled" for mark in marks_of(run)}
-        uses = Counter(self.names.values())
-
-        def is_settled(path: str, name: str) -> bool:
-            mark = request_mark(name, self.blobs[path])
-            return (mark in live or mark in folded) and uses[name] == 1
-
         return [
             self._submission(path)
-            for path, name in self.names.items()
-            if only in (None, name) and not is_settled(path, name)
+            for path, name, mark in self._unfolded(folded)
+            if only in (None, name) and mark not in live
         ]
+
+    def _list_unfolded(self, folded: frozenset[str]) -> list[tuple[str, str, str | None]]:
+        """Two files of one name have no mark, since neither is ever settled."""
+        uses = Counter(self.names.values())
+        marked = (
+            (path, name, request_mark(name, self.blobs[path]) if uses[name] == 1 else None)
+            for path, name in self.names.items()
+        )
+        return [(path, name, mark) for path, name, mark in marked if mark not in folded]
 
     def _submission(self, path: str) -> "Submission":
         from sfg.catalog.submission import from_file

@@ -1,20 +1,24 @@
 """The questions that the command line and the dashboard ask of git. Nothing here writes."""
 
+import base64
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sfg.catalog.errors import SfgError
+from sfg.catalog.errors import NotFoundError
 from sfg.catalog.text import listing, suggestion
 from sfg.gitstore import views
 from sfg.gitstore.decisions import review_files
+from sfg.gitstore.index import Runs
 from sfg.gitstore.intents import Committed, strays
 from sfg.gitstore.records import (
     Attempt,
+    Envelope,
     OrderEntry,
     RequestEntry,
     RunRecord,
     StageRecord,
+    Verification,
     artifact_folder,
 )
 from sfg.gitstore.store import Letter, Store, Stored
@@ -29,39 +33,52 @@ class Overview(NamedTuple):
     """Whether the archive has runs that are left out."""
 
 
+class Remarks(NamedTuple):
+    drifts: dict[str, str]
+    """By run id."""
+    notices: list[str]
+
+
 def overview(store: Store, *, with_archive: bool = False) -> Overview:
-    records, unreadable = store.runs()
-    if not records:
+    live = store.runs()
+    if not live.records:
         store.repo.head()
+    drifts, notices = remarks(store, live)
+    if (committed := _committed(store)) is not None:
+        notices += [*strays(store.repo, committed), *unpushed_requests(store)]
+    records, unreadable = live
+    if with_archive:
+        archived = store.archived()
+        records, unreadable = archived.records | records, archived.unreadable | unreadable
+    runs = [views.summarize(r, store.is_held(r), drifts.get(r.id)) for r in records.values()]
+    runs.sort(key=lambda run: (run.created_at and run.created_at.timestamp(), run.id))
+    has_older = not with_archive and (store.index.has_runs or store.own_index.has_runs)
+    return Overview(runs[::-1], [*notices, *unreadable.values()], has_older)
+
+
+def remarks(store: Store, live: Runs) -> Remarks:
+    """What people have asked for in git that has not had its effect."""
+    records, unreadable = live
     letters, problems = store.inbox()
     drifts, notices = dict[str, str](), list[str]()
     if (committed := _committed(store)) is not None:
         drifts, notices = _compare(store, committed, records, set(unreadable))
-        notices += [*strays(store.repo, committed), *unpushed_requests(store)]
     elif store.layout.branch and not store.remote:
         notices.append(f"The watched branch `{store.layout.branch}` is not in this clone.")
     if asked := [letter.entry.run for letter in letters if isinstance(letter.entry, RequestEntry)]:
         notices.append(f"In the inbox, for `sfg reconcile` to start: {listing(asked)}.")
     notices += (text for _, text in _decision_notices(store, committed, records, letters))
-    notices += [*unreadable.values(), *problems]
-    notices += _lack_of_state(store, has_runs=bool(records))
-    indexes = [index for index in (store.index, store.own_index) if index.has_runs]
-    if with_archive:
-        records = store.with_folded(records, (name for index in indexes for name in index.ids()))
-    runs = [views.summarize(r, store.is_held(r), drifts.get(r.id)) for r in records.values()]
-    if with_archive:
-        runs.sort(key=lambda run: (run.created_at and run.created_at.timestamp(), run.id))
-    return Overview(runs[::-1], notices, bool(indexes) and not with_archive)
+    return Remarks(drifts, [*notices, *problems, *_lack_of_state(store, records)])
 
 
-def _lack_of_state(store: Store, *, has_runs: bool) -> Iterator[str]:
+def _lack_of_state(store: Store, runs: dict[str, RunRecord]) -> Iterator[str]:
     if store.is_marked():
         return
     if store.remote and store.index.is_shared and store.fetched_at():
         yield f"{store.remote} has lost sfg's state. `sfg sync` puts it back."
-    elif store.remote and not store.fetched_at():
+    elif store.remote and not store.index.is_shared and not store.fetched_at():
         yield f"This clone has none of the sfg state on {store.remote}. Get it with: sfg sync"
-    elif not has_runs and not store.remote and store.repo.remote_urls():
+    elif not runs and not store.remote and store.repo.remote_urls():
         yield (
             "This clone has no sfg state. If origin has some, get it with: "
             f"git fetch origin '{store.prefix}*:{store.prefix}*'"
@@ -82,7 +99,7 @@ def unpushed_requests(store: Store) -> Iterator[str]:
 def _committed(store: Store) -> Committed | None:
     """Runs can be read in a clone that has their refs and nothing else."""
     tip = store.watched_tip_if_any()
-    return Committed(store.repo, tip) if tip else None
+    return store.committed_at(tip) if tip else None
 
 
 def _compare(
@@ -116,11 +133,17 @@ def run_detail(store: Store, run_id: str) -> RunDetail:
     if (
         store.record(run_id) is None
         and committed
-        and run_id in (s.run_id for s in committed.unsettled({}, (), name))
+        and run_id in (s.run_id for s in committed.unsettled({}, frozenset(), name))
     ):
-        raise SfgError(f"{run_id} is committed and has not started. `sfg reconcile` starts it.")
-    stored = store.load(run_id)
-    run = stored.state.run
+        raise NotFoundError(
+            f"{run_id} is committed and has not started. `sfg reconcile` starts it."
+        )
+    return detail_of(store, store.load(run_id))
+
+
+def detail_of(store: Store, stored: Stored) -> RunDetail:
+    run, committed = stored.state.run, _committed(store)
+    run_id, name = run.id, run.id.partition(".")[0]
     drifts = _compare(store, committed, {run_id: run}, set(), name)[0] if committed else {}
     drift = drifts.get(run_id)
     about = _decision_notices(store, committed, {run_id: run}, store.inbox()[0])
@@ -160,20 +183,22 @@ def stages_in_order(store: Store, stored: Stored) -> Iterator[StageRecord]:
 def find_stage(store: Store, stored: Stored, stage_id: str) -> StageRecord:
     stages = {stage.id: stage for stage in stages_in_order(store, stored)}
     if (record := stored.state.stages.get(stage_id)) and record.clones:
-        raise SfgError(f"{stage_id} runs as clones. Name one: {listing(record.clones)}.")
+        raise NotFoundError(f"{stage_id} runs as clones. Name one: {listing(record.clones)}.")
     stages |= stored.state.stages
     if stage_id not in stages:
         hint = suggestion(stage_id, stages) or (f" It has: {listing(stages)}." if stages else "")
-        raise SfgError(f"The run {stored.state.run.id} has no stage `{stage_id}`.{hint}")
+        raise NotFoundError(f"The run {stored.state.run.id} has no stage `{stage_id}`.{hint}")
     return stages[stage_id]
 
 
 def find_attempt(stage: StageRecord, number: int | None) -> Attempt:
     """That attempt, or the last."""
     if not stage.attempts:
-        raise SfgError(f"The stage {stage.id} has not run: it is {stage.state}.")
+        raise NotFoundError(f"The stage {stage.id} has not run: it is {stage.state}.")
     if number is not None and not 1 <= number <= len(stage.attempts):
-        raise SfgError(f"{stage.id} has no attempt {number}. Its last is {len(stage.attempts)}.")
+        raise NotFoundError(
+            f"{stage.id} has no attempt {number}. Its last is {len(stage.attempts)}."
+        )
     return stage.attempts[-1 if number is None else number - 1]
 
 
@@ -183,11 +208,13 @@ def log_file(store: Store, run_id: str, attempt: Attempt, name: str) -> bytes | 
     if blob not in store.objects:
         ref = store.log_ref(run_id)
         if store.remote:
-            raise SfgError(
+            raise NotFoundError(
                 "This clone lacks the run's logs. `sfg sync` fetches them, unless `sync.logs` "
                 "has kept them in the clone where the stage ran."
             )
-        raise SfgError(f"This clone lacks the run's logs. Get them: git fetch origin {ref}:{ref}")
+        raise NotFoundError(
+            f"This clone lacks the run's logs. Get them: git fetch origin {ref}:{ref}"
+        )
     return store.objects.read(blob)
 
 
@@ -202,9 +229,47 @@ def artifact(store: Store, stage_id: str, attempt: Attempt, name: str) -> bytes:
         return content
     known = artifact_names(store, attempt)
     hint = suggestion(name, known) or (f" It has: {listing(known)}." if known else "")
-    raise SfgError(f"Attempt {attempt.number} of {stage_id} has no artifact `{name}`.{hint}")
+    raise NotFoundError(f"Attempt {attempt.number} of {stage_id} has no artifact `{name}`.{hint}")
 
 
-def diff(store: Store, old: str, new: str, *options: str) -> bytes:
-    """With git's plumbing, so that the user's diff settings and drivers play no part."""
-    return store.repo.git.call("diff-tree", "-r", "-M", "--no-color", *options, old, new)[1]
+def as_json_content(name: str, content: bytes) -> dict[str, object]:
+    try:
+        body = {"encoding": "utf-8", "content": content.decode()}
+    except UnicodeDecodeError:
+        body = {"encoding": "base64", "content": base64.b64encode(content).decode()}
+    return {"name": name, "size": len(content), **body}
+
+
+def checks_of(stage_id: str, attempt: Attempt) -> Verification:
+    if attempt.verify is None:
+        raise NotFoundError(f"Attempt {attempt.number} of {stage_id} has no checks on record.")
+    return attempt.verify
+
+
+def envelope_of(stage_id: str, attempt: Attempt) -> Envelope:
+    if attempt.envelope is None:
+        why = attempt.message or f"It is {attempt.state}."
+        raise NotFoundError(f"Attempt {attempt.number} of {stage_id} has no envelope. {why}")
+    return attempt.envelope
+
+
+def ends_of_change(
+    store: Store, stored: Stored, name: str | None = None, number: int | None = None
+) -> tuple[str, str]:
+    """The commits before and after the run, or the stage or the gate of that name."""
+    run = stored.state.run
+    old, new = run.base, run.result
+    if name and name in stored.state.gates and name not in stored.state.stages:
+        new = stored.state.gates[name].subject
+    elif name is not None:
+        attempt = find_attempt(find_stage(store, stored, name), number)
+        old, new = attempt.input, attempt.snapshot
+        if new is None:
+            raise NotFoundError(
+                f"Attempt {attempt.number} of {name} has no snapshot: it is {attempt.state}."
+            )
+    if old is None or new is None:
+        raise NotFoundError(
+            f"{run.id} has no result: it is {run.state}. Try `sfg diff {run.id} STAGE`."
+        )
+    return old, new

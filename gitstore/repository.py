@@ -14,8 +14,11 @@ from sfg.gitstore.objects import Identity, Objects
 
 
 class Repository:
-    def __init__(self, start: Path) -> None:
-        """The repository that holds `start`, which may be a subfolder or a linked worktree."""
+    def __init__(self, start: Path, *, offline: bool = False) -> None:
+        """The repository that holds `start`, which may be a subfolder or a linked worktree.
+
+        `offline` keeps git from fetching what a partial clone lacks, which would be a write.
+        """
         if not start.is_dir():
             raise SfgError(f"There is no folder {start}.")
         try:
@@ -32,7 +35,8 @@ class Repository:
         self.common_dir = (self.git_dir / shared).resolve()
         self.checkout = Path(self._backend.workdir).resolve() if self._backend.workdir else None
         """The user's working tree. None in a bare repository."""
-        self.git = Git(self.checkout or self.git_dir, {"GIT_DIR": str(self.git_dir)})
+        env = {"GIT_DIR": str(self.git_dir)} | ({"GIT_ALLOW_PROTOCOL": ""} if offline else {})
+        self.git = Git(self.checkout or self.git_dir, env)
 
     @property
     def private_dir(self) -> Path:

@@ -6,18 +6,19 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from sfg.catalog.errors import SfgError
+from sfg.catalog.errors import NotFoundError, SfgError
 from sfg.catalog.layout import Layout
 from sfg.catalog.names import RUN_ID
 from sfg.catalog.reasons import advice_for
 from sfg.catalog.text import one_line, suggestion
 from sfg.gitstore import holders
 from sfg.gitstore.codec import UnreadableRecordError, read_record
-from sfg.gitstore.index import Index
+from sfg.gitstore.index import Index, Runs
+from sfg.gitstore.intents import Committed
 from sfg.gitstore.objects import ObjectError
 from sfg.gitstore.records import (
     DecisionEntry,
@@ -36,6 +37,9 @@ from sfg.gitstore.records import (
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.trees import layout_at
 
+if TYPE_CHECKING:
+    from sfg.catalog.plan import Plan
+
 T = TypeVar("T")
 
 
@@ -44,12 +48,6 @@ class Stored(NamedTuple):
 
     tip: str
     state: RunState
-
-
-class Runs(NamedTuple):
-    records: dict[str, RunRecord]
-    unreadable: dict[str, str]
-    """Why, by run id."""
 
 
 class Letter(NamedTuple):
@@ -75,6 +73,9 @@ class Store:
         self.own_index = Index(repo, f"{self.prefix}local/")
         """For local runs, once `index` is a remote's."""
         self._records: dict[str, tuple[str, RunRecord]] = {}
+        self._union = lru_cache(1)(frozenset[str].union)
+        self._archived_at = lru_cache(1)(self._read_archived)
+        self.committed_at = lru_cache(1)(partial(Committed, repo))
 
     def run_ref(self, run_id: str) -> str:
         return f"{self.prefix}runs/{run_id}"
@@ -176,8 +177,7 @@ class Store:
         return {folded.run.id: folded.run for folded in found if folded} | runs
 
     def settled(self) -> frozenset[str]:
-        own = self.own_index.settled()
-        return self.index.settled() | own if own else self.index.settled()
+        return self._union(self.index.settled(), self.own_index.settled())
 
     def runs(self) -> Runs:
         """The records of the runs that have a ref, oldest first."""
@@ -193,8 +193,17 @@ class Store:
             file = self.repo.common_dir / self.run_ref(run_id)
             unreadable[run_id] = f"{file} is empty, as after a power cut. Restore it, or delete it."
         self._records = {name: known for name, known in self._records.items() if name in tips}
-        records.sort(key=lambda run: (run.created_at.timestamp(), run.id))
-        return Runs({run.id: run for run in records}, unreadable)
+        return Runs(_by_age(records), unreadable)
+
+    def archived(self) -> Runs:
+        """The records in the indexes, oldest first. A run that was retried also has a ref."""
+        return self._archived_at(self.index.tip, self.own_index.tip)
+
+    def _read_archived(self, *_tips: str | None) -> Runs:
+        shards = [*self.index.records(), *self.own_index.records()]
+        records = {name: run for shard in shards for name, run in shard.records.items()}
+        unreadable = {name: why for shard in shards for name, why in shard.unreadable.items()}
+        return Runs(_by_age(records.values()), unreadable)
 
     def live_tip(self, run_id: str) -> str | None:
         return self.repo.ref(self.run_ref(run_id)) if RUN_ID.fullmatch(run_id) else None
@@ -206,21 +215,27 @@ class Store:
 
     def load(self, run_id: str, at: str | None = None) -> Stored:
         if (tip := at or self.tip(run_id)) is None:
-            raise SfgError(self._why_absent(run_id))
+            raise NotFoundError(self._why_absent(run_id))
         if tip not in self.objects and self.live_tip(run_id) is None:
-            raise SfgError(f"{run_id} is in an archive that this clone has not fetched.")
+            raise NotFoundError(
+                f"{run_id} is in an archive that this clone has not fetched. "
+                "`sfg sync --archive` fetches it."
+            )
         run = self.record_at(run_id, tip)
         stages = {
             stage_id: self._stage(folder.id, f"{self.run_ref(run_id)}:stages/{stage_id}")
             for stage_id, folder in self.objects.children(tip, "stages").items()
         }
+        return Stored(tip, RunState(run, stages, self.gates(run_id, tip)))
+
+    def gates(self, run_id: str, tip: str) -> dict[str, Gate]:
         gates = [
             self._read(tip, f"gates/{name}", Gate, self.run_ref(run_id))
             for name in self.objects.children(tip, "gates")
             if name.endswith(".json")
         ]
         gates.sort(key=lambda gate: (gate.opened_at.timestamp(), len(gate.id), gate.id))
-        return Stored(tip, RunState(run, stages, {gate.id: gate for gate in gates}))
+        return {gate.id: gate for gate in gates}
 
     def _why_absent(self, run_id: str) -> str:
         if folded := self.folded(run_id):
@@ -245,6 +260,19 @@ class Store:
         if self.objects.entry(stored.tip, "pipeline.json") is None:
             return Outline()
         return self._read(stored.tip, "pipeline.json", Outline, self.run_ref(stored.state.run.id))
+
+    def plan(self, stored: Stored) -> "Plan":
+        from pydantic import ValidationError
+
+        from sfg.catalog.plan import Plan
+
+        try:
+            return Plan.model_validate_json(self.objects.file(stored.tip, "pipeline.json") or "")
+        except ValidationError:
+            message = (
+                f"The pipeline.json of {stored.state.run.id} is damaged, or needs a newer sfg."
+            )
+            raise UnreadableRecordError(message) from None
 
     def is_held(self, run: RunRecord) -> bool:
         """Another clone's lease is judged as of the last fetch: it may have been renewed since."""
@@ -289,3 +317,7 @@ class Store:
             origin = Origin(route="prompt" if prompted else "inbox", author=sender, commit=tip)
             letters.append(Letter(ref, entry, origin, home))
         return letters, problems
+
+
+def _by_age(runs: Iterable[RunRecord]) -> dict[str, RunRecord]:
+    return {run.id: run for run in sorted(runs, key=lambda r: (r.created_at.timestamp(), r.id))}

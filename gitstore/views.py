@@ -17,16 +17,19 @@ from sfg.gitstore.records import (
     Gate,
     Origin,
     Outline,
+    Overrun,
     Question,
     RunRecord,
     RunState,
     StageOutline,
     StageRecord,
+    Unit,
     Usage,
     Verification,
 )
 
 if TYPE_CHECKING:
+    from sfg.catalog.manifest import Budget
     from sfg.catalog.submission import Submission
 
 
@@ -215,6 +218,24 @@ def _stage_view(node: StageOutline, stage: StageRecord, interrupted: bool) -> St
 
 def total_usage(attempts: tuple[Attempt, ...]) -> Usage:
     return sum((attempt.usage for attempt in attempts if attempt.usage.calls), Usage())
+
+
+def measured(run: RunRecord, key: str, unit: Unit, spent: float, allowed: float) -> Overrun:
+    """Spending against a limit, which a person may have raised."""
+    return Overrun(
+        limit=key, unit=unit, spent=round(spent, 8), allowed=run.raised.get(key, allowed)
+    )
+
+
+def limits_of(run: RunRecord, budget: "Budget", working_seconds: float) -> list[Overrun]:
+    """The run's own limits, beside those of the day."""
+    asked, usage = run.request or {}, run.totals.usage
+    limits: list[tuple[Unit, float, float | None]] = [
+        ("usd", usage.priced_usd, asked.get("budget_usd", budget.run_usd)),
+        ("tokens", usage.unpriced_tokens, asked.get("budget_tokens", budget.run_tokens)),
+        ("minutes", working_seconds / 60, asked.get("budget_minutes")),
+    ]
+    return [measured(run, u, u, spent, most) for u, spent, most in limits if most is not None]
 
 
 def has_started(run: RunRecord | None) -> bool:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime, time, timedelta
 
-from sfg.gitstore.records import Gate, Overrun, Unit, Usage
+from sfg.gitstore.records import Gate, Overrun, Usage
+from sfg.gitstore.views import limits_of, measured
 from sfg.reconcilers.draft import Draft
 from sfg.reconcilers.messages import CallAsked, Permit, Spent
 
@@ -47,23 +48,12 @@ def overrun(draft: Draft, *, spends: bool) -> Overrun | None:
 
 def _limits(draft: Draft) -> Iterator[Overrun]:
     run, budget, day = draft.run, draft.turn.manifest.budget, day_of(draft.now)
-    asked, usage = run.request or {}, run.totals.usage
+    yield from limits_of(run, budget, _working_seconds(draft))
+    if not draft.plan.agents:
+        return
     today = draft.turn.others_today + run.totals.by_day.get(day, Usage())
-    limits: list[tuple[str, Unit, float, float | None]] = [
-        ("usd", "usd", usage.priced_usd, asked.get("budget_usd", budget.run_usd)),
-        ("tokens", "tokens", usage.unpriced_tokens, asked.get("budget_tokens", budget.run_tokens)),
-        ("minutes", "minutes", _working_seconds(draft) / 60, asked.get("budget_minutes")),
-    ]
-    if draft.plan.agents:
-        limits += [
-            (f"daily_usd {day}", "usd", today.priced_usd, budget.daily_usd),
-            (f"daily_tokens {day}", "tokens", today.unpriced_tokens, budget.daily_tokens),
-        ]
-    for key, unit, spent, allowed in limits:
-        if allowed is not None:
-            yield Overrun(
-                limit=key, unit=unit, spent=round(spent, 8), allowed=run.raised.get(key, allowed)
-            )
+    yield measured(run, f"daily_usd {day}", "usd", today.priced_usd, budget.daily_usd)
+    yield measured(run, f"daily_tokens {day}", "tokens", today.unpriced_tokens, budget.daily_tokens)
 
 
 def _working_seconds(draft: Draft) -> float:

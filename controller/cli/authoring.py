@@ -7,7 +7,7 @@ from sfg.catalog.editor import FORMATS, json_schema
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import count, printable, suggestion
 from sfg.catalog.tree import resolve
-from sfg.catalog.validation import STRICT_CODES, validate
+from sfg.catalog.validation import STRICT_CODES, Validation, validate
 from sfg.controller.cli.asking import from_root
 from sfg.controller.cli.terminal import paint, say, say_json
 from sfg.controller.engine.personal import THIS_MACHINE
@@ -24,12 +24,10 @@ def check(store: Store, typed: list[str], *, strict: bool, as_json: bool) -> Non
     checked, findings = validate(Catalog(WorkingTree(store.repo), THIS_MACHINE), paths)
     if strict:
         findings = [f._replace(severity="error") if f.code in STRICT_CODES else f for f in findings]
-    errors = sum(finding.severity == "error" for finding in findings)
-    warnings = len(findings) - errors
+    result = Validation(checked, findings)
+    errors, warnings = result.errors, len(findings) - result.errors
     if as_json:
-        listed = [finding._asdict() | {"file": finding.path} for finding in findings]
-        summary = {"errors": errors, "warnings": warnings}
-        say_json({"ok": not errors, "files": checked, "summary": summary, "findings": listed})
+        say_json(result.as_json())
     else:
         total = (
             f"{count(errors, 'error')} and {count(warnings, 'warning')}"

@@ -20,7 +20,6 @@ from sfg.controller.cli.progress import Progress
 from sfg.controller.cli.screen import Screen
 from sfg.controller.cli.terminal import WaitingError, say, say_json, warn
 from sfg.controller.engine.backlog import mark_if_safe
-from sfg.controller.engine.driver import stored_plan
 from sfg.controller.engine.intake import Verdict
 from sfg.controller.engine.intents import Intent
 from sfg.controller.engine.loop import Controller, controller
@@ -187,7 +186,7 @@ def rerun(
     stored = store.load(run_id)
     if store.objects.entry(stored.tip, "pipeline.json") is None:
         raise SfgError(f"{run_id} never started, so it has no pipeline or task to run again.")
-    plan, asked = stored_plan(store, stored), stored.state.run.request or {}
+    plan, asked = store.plan(stored), stored.state.run.request or {}
     carried = {
         key: value
         for key, value in asked.items()

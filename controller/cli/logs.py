@@ -11,7 +11,7 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.text import one_line, printable
 from sfg.controller.cli import render
 from sfg.controller.cli.terminal import paint, say, say_json
-from sfg.controller.engine.home import Desk, repository_home
+from sfg.controller.engine.home import live_log_of, repository_home
 from sfg.gitstore import queries
 from sfg.gitstore.records import Attempt, StageRecord
 from sfg.gitstore.store import Store, Stored
@@ -46,9 +46,10 @@ class _Reader:
         if self._live is None and attempt.state != "running":
             return queries.log_file(self._store, self._run_id, attempt, "log.txt") or b""
         if self._live is None:
-            desk = Desk(repository_home(self._store.repo), self._run_id, attempt.holder)
+            home = repository_home(self._store.repo)
+            file = live_log_of(home, self._run_id, self._stage, attempt)
             with contextlib.suppress(OSError):
-                self._live = desk.live_log(self._stage, attempt.number).open("rb")
+                self._live = file.open("rb") if file else None
         if self._live is None:
             return b""
         # The file starts over when it grows too long, and stays readable once it is deleted.

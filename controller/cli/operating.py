@@ -2,15 +2,11 @@
 
 from datetime import UTC, datetime
 
-import yaml
-
 from sfg.catalog.errors import SfgError
-from sfg.catalog.names import slug
 from sfg.catalog.text import listing, printable
 from sfg.controller.cli.asking import check_encoding
 from sfg.controller.cli.terminal import say, say_json, warn
 from sfg.controller.engine.answering import as_decision
-from sfg.controller.engine.driver import stored_plan
 from sfg.controller.engine.sync import syncing
 from sfg.gitstore import decisions
 from sfg.gitstore.intents import Committed
@@ -58,19 +54,13 @@ def recovery_gate(store: Store, run_id: str, stage_id: str | None) -> str:
 
 def write_file(store: Store, entry: DecisionEntry, *, as_json: bool) -> None:
     """The decision as a file, to be reviewed and committed like any other change."""
-    path = f"{store.layout.runs[0]}/{entry.run}-{slug(entry.gate)}.decision.yaml"
-    fields = {key: getattr(entry, key) for key in ("run", "gate", "subject", "answer", "note")}
+    path, content = decisions.as_file(store.layout, entry)
     file = store.repo.needs_checkout() / path
     if file.exists():
         raise SfgError(f"{path} is there already. Edit it, or delete it first.")
     file.parent.mkdir(parents=True, exist_ok=True)
     with file.open("x", encoding="utf-8") as stream:
-        yaml.safe_dump(
-            {k: v for k, v in fields.items() if v is not None},
-            stream,
-            sort_keys=False,
-            allow_unicode=True,
-        )
+        stream.write(content)
     if as_json:
         say_json({"id": entry.run, "written": path})
     else:
@@ -84,7 +74,7 @@ def check_order(store: Store, order: OrderEntry) -> None:
     run = stored.state.run
     if store.objects.entry(stored.tip, "pipeline.json") is None:
         raise SfgError(f"{run.id} never started: it is {run.state}. See `sfg status {run.id}`.")
-    if why := objection(stored_plan(store, stored), stored.state, order):
+    if why := objection(store.plan(stored), stored.state, order):
         raise SfgError(why)
     if (
         order.verb == "resume"

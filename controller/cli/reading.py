@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict
 
-from sfg.catalog.errors import SfgError
 from sfg.catalog.text import one_line, printable
 from sfg.controller.cli import render
 from sfg.controller.cli.parameters import keeping_up
 from sfg.controller.cli.terminal import paint, say, say_content, say_json, warn
 from sfg.gitstore import queries, standing
+from sfg.gitstore.changes import Change
 from sfg.gitstore.store import Store
 
 _REFRESH_SECONDS = 0.5
@@ -128,27 +128,13 @@ def show(
         number = int(attempt_part) if attempt_part.isdecimal() else number
     attempt = queries.find_attempt(queries.find_stage(store, stored, stage_id), number)
     if checks:
-        if attempt.verify is None:
-            raise SfgError(f"Attempt {attempt.number} of {stage_id} has no checks on record.")
-        say_json(attempt.verify) if as_json else say(*render.checks(attempt.verify))
+        verify = queries.checks_of(stage_id, attempt)
+        say_json(verify) if as_json else say(*render.checks(verify))
     elif name is not None:
         content = queries.artifact(store, stage_id, attempt, name)
-        if as_json:
-            say_json({"name": name, "size": len(content), **_as_json_content(content)})
-        else:
-            say_content(content)
-    elif attempt.envelope is None:
-        why = attempt.message or f"It is {attempt.state}."
-        raise SfgError(f"Attempt {attempt.number} of {stage_id} has no envelope. {why}")
+        say_json(queries.as_json_content(name, content)) if as_json else say_content(content)
     else:
-        say_json(attempt.envelope)
-
-
-def _as_json_content(content: bytes) -> dict[str, object]:
-    try:
-        return {"encoding": "utf-8", "content": content.decode()}
-    except UnicodeDecodeError:
-        return {"encoding": "base64", "content": content}
+        say_json(queries.envelope_of(stage_id, attempt))
 
 
 def diff(
@@ -160,37 +146,13 @@ def diff(
     stat: bool,
     as_json: bool,
 ) -> None:
-    stored = store.load(run_id)
-    run = stored.state.run
-    old, new = run.base, run.result
-    if stage_id and stage_id in stored.state.gates and stage_id not in stored.state.stages:
-        new = stored.state.gates[stage_id].subject
-    elif stage_id is not None:
-        attempt = queries.find_attempt(queries.find_stage(store, stored, stage_id), number)
-        old, new = attempt.input, attempt.snapshot
-        if new is None:
-            raise SfgError(
-                f"Attempt {attempt.number} of {stage_id} has no snapshot: it is {attempt.state}."
-            )
-    if old is None or new is None:
-        raise SfgError(f"{run_id} has no result: it is {run.state}. Try `sfg diff {run_id} STAGE`.")
-
+    change = Change(
+        store.repo, *queries.ends_of_change(store, store.load(run_id), stage_id, number)
+    )
     if as_json:
-        fields = (
-            queries.diff(store, old, new, "-z", "--no-renames", "--name-status")
-            .decode(errors="replace")
-            .split("\0")
-        )
-        files = [
-            {"path": path, "status": kind}
-            for kind, path in zip(fields[::2], fields[1::2], strict=False)
-        ]
-        patch = queries.diff(store, old, new, "--patch").decode(errors="replace")
-        say_json({"from": old, "to": new, "files": files, "patch": patch})
+        say_json(change.as_json(change.output("--patch")))
     elif stat or not sys.stdout.isatty():
-        say_content(
-            queries.diff(store, old, new, *(["--stat"] if stat else ["--patch", "--binary"]))
-        )
+        say_content(change.output(*(["--stat"] if stat else ["--patch", "--binary"])))
     else:
-        patch = printable(queries.diff(store, old, new, "--patch").decode(errors="replace"))
+        patch = printable(change.output("--patch").decode(errors="replace"))
         say(*(paint(line, _DIFF_STYLES.get(line[:1])) for line in patch.splitlines()))

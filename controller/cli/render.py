@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
-from sfg.catalog.text import count, listing, one_line, printable
+from sfg.catalog.text import count, dollars, listing, one_line, printable, span
 from sfg.controller.cli import lanes
 from sfg.controller.cli.terminal import paint, table
 from sfg.gitstore.answers import EXPECTED
@@ -34,21 +34,11 @@ def state(name: str) -> str:
 def duration(start: datetime | None, end: datetime | None) -> str:
     if start is None:
         return ""
-    seconds = max((end or datetime.now(UTC)).timestamp() - start.timestamp(), 0)
-    for size, unit, part, part_unit in (
-        (86400, "d", 3600, "h"),
-        (3600, "h", 60, "m"),
-        (60, "m", 1, "s"),
-    ):
-        if seconds >= size:
-            return f"{seconds // size:.0f}{unit}{seconds % size // part:02.0f}{part_unit}"
-    return f"{seconds:.1f}s"
+    return span(max((end or datetime.now(UTC)).timestamp() - start.timestamp(), 0))
 
 
 def cost(usd: float | None, tokens: int) -> str:
-    if usd is None:
-        return "unknown"
-    return "" if not tokens else f"${usd:.2f}" if usd >= 0.1 else f"${usd:.4f}"
+    return "unknown" if usd is None else dollars(usd) if tokens else ""
 
 
 def runs_table(runs: Sequence[RunSummary], *, homes: bool) -> list[str]:

@@ -14,7 +14,7 @@ from sfg.catalog.findings import Report
 from sfg.catalog.layout import manifests_in
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.providers import WELL_KNOWN
-from sfg.controller.github.site import host_and_path
+from sfg.gitstore.addresses import host_and_path
 from sfg.gitstore.remote import Remote, RemoteError
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.trees import WorkingTree

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from sfg.catalog.catalog import Catalog
 from sfg.catalog.document import parse
 from sfg.catalog.findings import Report
-from sfg.controller.engine.driver import stored_plan
 from sfg.controller.engine.environment import known_secrets
 from sfg.gitstore import answers, decisions
 from sfg.gitstore.records import Answer, DecisionEntry, Gate
@@ -29,7 +28,7 @@ def as_decision(
     )
     entry, answer = decisions.vet(store.repo, stored.state, entry)
     manifest = Catalog(CommitTree(store.repo, run.catalog_commit)).manifest
-    redact = known_secrets(store.repo, manifest, stored_plan(store, stored)).value
+    redact = known_secrets(store.repo, manifest, store.plan(stored)).value
     return replace(entry, answer=redact(entry.answer), note=redact(entry.note)), answer
 
 

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from pydantic import ValidationError
-
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.plan import Plan
 from sfg.controller.engine.executor import Executor
@@ -220,14 +218,6 @@ class Driver:
         if self._checkout is not None:
             self._checkout.close()
         self._holder.close()
-
-
-def stored_plan(store: Store, stored: Stored) -> Plan:
-    try:
-        return Plan.model_validate_json(store.objects.file(stored.tip, "pipeline.json") or "")
-    except ValidationError:
-        message = f"The pipeline.json of {stored.state.run.id} is damaged, or needs a newer sfg."
-        raise UnreadableRecordError(message) from None
 
 
 def check_conversations(store: Store, state: RunState) -> None:

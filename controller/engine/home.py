@@ -2,12 +2,14 @@
 
 import hashlib
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
 import platformdirs
 
 from sfg.catalog.names import slug
+from sfg.gitstore.records import Attempt
 from sfg.gitstore.repository import Repository
 
 
@@ -41,3 +43,10 @@ class Desk(NamedTuple):
     def tag(self, stage: str, attempt: int) -> str:
         """What marks the processes of an attempt."""
         return f"{self.holder}/{self.run_id}/{stage}/{attempt}"
+
+
+def live_log_of(home: Path, run_id: str, stage: str, attempt: Attempt) -> Path | None:
+    """For names from a record, which whoever can push may have written."""
+    if not (attempt.holder.isalnum() and re.fullmatch(r"[\w.~-]+", stage)):
+        return None
+    return Desk(home, run_id, attempt.holder).live_log(stage, attempt.number)

@@ -11,7 +11,7 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Concurrency
 from sfg.controller.engine import refusals
 from sfg.controller.engine.collection import is_disk_full
-from sfg.controller.engine.driver import Driver, Room, check_conversations, stored_plan
+from sfg.controller.engine.driver import Driver, Room, check_conversations
 from sfg.controller.engine.executor import News
 from sfg.controller.engine.executors import Executors
 from sfg.controller.engine.fitness import Fitness
@@ -212,7 +212,7 @@ class Controller:
             if not self._fitness.may_take(run_id, holder.lease):
                 return
             stored = store.load(run_id)
-            run, plan = stored.state.run, stored_plan(store, stored)
+            run, plan = stored.state.run, store.plan(stored)
             if run.lease != holder.lease and store.is_held(run):
                 return
             manifest = self.intake.catalog(run.catalog_commit).manifest

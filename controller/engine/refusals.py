@@ -8,7 +8,6 @@ from datetime import UTC, datetime, timedelta
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Manifest
-from sfg.controller.engine.driver import stored_plan
 from sfg.controller.engine.observer import Observer
 from sfg.controller.engine.sync import Sync
 from sfg.gitstore import standing
@@ -39,7 +38,7 @@ def fail_if_final(store: Store, sync: Sync, observer: Observer, run_id: str) -> 
                 slots=0,
                 patience=timedelta(),
             )
-            draft = Draft(stored_plan(store, stored), stored.state, turn)
+            draft = Draft(store.plan(stored), stored.state, turn)
             conclusion.give_up(draft, refusal, ahead.record.totals)
             step = Writer(store).save(stored, draft.decision().state, draft.notes, now)
             sync.mirror.push([Update(store.run_ref(run_id), ahead.theirs, step.stored.tip)])

@@ -10,7 +10,6 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.reasons import advice_for
 from sfg.catalog.request import pull_request_in
 from sfg.catalog.text import one_line
-from sfg.controller.engine.driver import stored_plan
 from sfg.controller.github import markdown, reports
 from sfg.controller.github.client import Client, GitHubError
 from sfg.controller.github.threads import Thread
@@ -69,7 +68,7 @@ def issue_of(run: RunRecord) -> int | None:
 
 
 def named_base(store: Store, stored: Stored) -> str | None:
-    return (stored.state.run.request or {}).get("base") or stored_plan(store, stored).task.ref
+    return (stored.state.run.request or {}).get("base") or store.plan(stored).task.ref
 
 
 def outcome(run: RunRecord, **fields: str | None) -> Delivery:
@@ -92,7 +91,7 @@ def propose(store: Store, stored: Stored) -> Proposal | None:
         return None
     if not run.published:
         raise UndeliverableError(f"{run.message} {advice_for(run.reason)}")
-    goal = stored_plan(store, stored).task.goal or f"{run.pipeline}: {run.id}"
+    goal = store.plan(stored).task.goal or f"{run.pipeline}: {run.id}"
     report = reports.at_end(reports.detail(store, stored), markdown.LONGEST_BODY // 2)
     section = f"{_BEGIN}{_end_of(run)} -->\n{report}\n\n{_END}"
     title = one_line(goal.strip().partition("\n")[0], 120)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from sfg.catalog.text import count, one_line
 from sfg.controller.github import markdown
 from sfg.controller.github.markdown import block, code, folded
-from sfg.gitstore import queries, views
+from sfg.gitstore import views
 from sfg.gitstore.answers import EXPECTED
+from sfg.gitstore.changes import Change
 from sfg.gitstore.records import Attempt, Gate, artifact_folder
 from sfg.gitstore.store import Store, Stored
 from sfg.gitstore.views import RunDetail, StageView
@@ -102,9 +103,10 @@ def _texts_of(store: Store, attempt: Attempt) -> Iterator[tuple[str, str]]:
 
 
 def _changes(store: Store, old: str, new: str) -> Iterator[str]:
-    if stat := queries.diff(store, old, new, "--stat=80").decode(errors="replace"):
+    change = Change(store.repo, old, new)
+    if stat := change.output("--stat=80").decode(errors="replace"):
         yield block(stat, 4_000)
-        patch = queries.diff(store, old, new, "--patch").decode(errors="replace")
+        patch = change.output("--patch").decode(errors="replace")
         yield folded("The changes", block(patch, 25_000, "diff"))
 
 

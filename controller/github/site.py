@@ -7,11 +7,11 @@ from typing import NamedTuple
 from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Manifest
 from sfg.controller.engine import personal
+from sfg.gitstore.addresses import GITHUB, host_and_path
 from sfg.gitstore.repository import Repository
 
 PUSH_TOKEN = "SFG_PUSH_TOKEN"
 _TOKENS = (PUSH_TOKEN, "GITHUB_TOKEN", "GH_TOKEN")
-_URL = re.compile(r"(?:\w+://)?(?:[^@/]+@)?([^:/]+)(?::\d+)?[:/]([\w-]+/[\w.-]+?)(?:\.git)?/?")
 
 
 class Site(NamedTuple):
@@ -23,17 +23,12 @@ class Site(NamedTuple):
         return self.repository.partition("/")[0]
 
 
-def host_and_path(url: str | None) -> tuple[str, str] | None:
-    found = _URL.fullmatch(url or "")
-    return (found[1].lower(), found[2]) if found else None
-
-
 def find(repo: Repository, manifest: Manifest) -> Site:
     """No server is guessed at: the token goes only to github.com, or to one that is named."""
     settings, remote = manifest.github, manifest.remote or "origin"
     host, path = host_and_path(repo.remote_url(remote)) or (None, None)
     api_url = settings.api_url or os.environ.get("GITHUB_API_URL")
-    if api_url is None and host in ("github.com", "ssh.github.com"):
+    if api_url is None and host in GITHUB:
         api_url = "https://api.github.com"
     repository = settings.repository or os.environ.get("GITHUB_REPOSITORY") or path
     if not (api_url and repository):

@@ -23,7 +23,6 @@ from sfg.catalog.plan import Stage
 from sfg.catalog.text import listing
 from sfg.controller.engine import envelopes, guards, processes, workspace
 from sfg.controller.engine.collection import Collection, commit_message
-from sfg.controller.engine.driver import stored_plan
 from sfg.controller.engine.home import Desk, repository_home
 from sfg.controller.engine.host import AttemptError, Job
 from sfg.controller.engine.output import Log
@@ -90,7 +89,7 @@ class Bench:
         home = repository_home(repo)
         key = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:12]
         desk = Desk(home.with_name(f"{home.name}-by-hand"), run_id, key)
-        plan = stored_plan(store, self._stored)
+        plan = store.plan(self._stored)
         self._context = RunContext.of(repo, desk, plan, manifest, catalog_commit)
         self._worktree = self._context.workspace.acquire()
         folder = self._worktree.folder

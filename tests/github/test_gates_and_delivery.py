@@ -9,7 +9,8 @@ import pytest
 
 from sfg.controller.github import markdown
 from sfg.controller.github.client import Client, GitHubError
-from sfg.controller.github.site import Site, host_and_path
+from sfg.controller.github.site import Site
+from sfg.gitstore.addresses import host_and_path
 from support.github import BOT, REPOSITORY, TOKEN
 from support.hosts import DONE, Host, manifest_for
 from support.model import emit

@@ -10,7 +10,6 @@ import msgspec
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.plan import Plan, Stage
-from sfg.controller.engine.driver import stored_plan
 from sfg.gitstore.codec import read_record
 from sfg.gitstore.objects import TREE, Entry, Objects
 from sfg.gitstore.records import RunRecord, RunState, Usage
@@ -62,7 +61,7 @@ def fetch_job(store: Store, remote: Remote, ref: str, commit: str) -> Job:
         store.repo.git.call("update-ref", f"{store.mirror}job", commit)
     tip = objects.parents(commit)[0]
     run = read_record(objects, tip, "run.json", RunRecord, ref)
-    plan = stored_plan(store, Stored(tip, RunState(run)))
+    plan = store.plan(Stored(tip, RunState(run)))
 
     def definition(_: type, stage: str) -> Stage:
         return plan.definition(stage)
