@@ -10,7 +10,7 @@ from sfg.gitstore.codec import read_record
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.store import Store
 
-MOST_DAYS = 36_500
+DAYS, MOST_DAYS = 30, 36_500
 
 
 class _Stage(Struct):

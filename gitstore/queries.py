@@ -128,7 +128,7 @@ def _compare(
     return drifts, notices
 
 
-def run_detail(store: Store, run_id: str) -> RunDetail:
+def check_started(store: Store, run_id: str) -> None:
     committed, name = _committed(store), run_id.partition(".")[0]
     if (
         store.record(run_id) is None
@@ -138,6 +138,10 @@ def run_detail(store: Store, run_id: str) -> RunDetail:
         raise NotFoundError(
             f"{run_id} is committed and has not started. `sfg reconcile` starts it."
         )
+
+
+def run_detail(store: Store, run_id: str) -> RunDetail:
+    check_started(store, run_id)
     return detail_of(store, store.load(run_id))
 
 

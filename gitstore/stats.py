@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, TypeVar
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from sfg.catalog.text import dollars, span
 from sfg.gitstore.records import Attempt, Gate, RunState, StageRecord, Usage
 from sfg.gitstore.views import total_usage
 
@@ -41,6 +42,15 @@ class Figures(Struct, frozen=True, kw_only=True):
     """None if the price of any call is unknown."""
     priced_usd: float
     tokens: int
+
+    def spelled(self) -> list[str]:
+        """The count, both rates, the time, the cost and the tokens, as people read them."""
+        rates = ("-" if r is None else f"{r:.0%}" for r in (self.pass_rate, self.first_try_rate))
+        time = "-" if self.median_seconds is None else span(self.median_seconds)
+        cost = dollars(self.priced_usd) if self.priced_usd else "-"
+        if self.cost_usd is None:
+            cost = f"over {cost}" if self.priced_usd else "unknown"
+        return [f"{self.count:,}", *rates, time, cost, f"{self.tokens:,}"]
 
 
 class Point(Figures, frozen=True, kw_only=True):

@@ -1,6 +1,7 @@
 """The verbs that only read. As in `main`, each does its own imports."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -80,3 +81,42 @@ def diff(
     from sfg.controller.cli import reading
 
     reading.diff(p.open_run(run), run, stage, attempt, stat=stat, as_json=as_json)
+
+
+@app.command()
+def stats(
+    by: Annotated[
+        Literal["pipeline", "stage", "role", "host", "model"], Option(help="What to compare.")
+    ] = "pipeline",
+    days: Annotated[
+        int, Option(help="How far back. 0 means all.", metavar="N", min=0, max=36_500)
+    ] = 30,
+    pipeline: Annotated[str | None, Option(help="Only its runs.", metavar="ID")] = None,
+    as_json: p.Json = False,
+) -> None:
+    """Print pass rates, durations and costs."""
+    from sfg.controller.cli import figures
+
+    figures.stats(p.open_store(), by, days, pipeline, as_json=as_json)
+
+
+@app.command()
+def web(
+    port: Annotated[int, Option(help="0 takes a free one.", metavar="N", min=0, max=65535)] = 7340,
+    host: Annotated[
+        str, Option(help="Any but loopback needs $SFG_WEB_TOKEN.", metavar="ADDRESS")
+    ] = "127.0.0.1",
+    fetch: Annotated[bool, Option("--fetch", help="Keep fetching from the remote.")] = False,
+    export: Annotated[
+        Path | None, Option(help="Write the pages there, and serve nothing.", metavar="DIR")
+    ] = None,
+) -> None:
+    """Serve the read-only dashboard."""
+    from sfg.controller.cli import serving
+
+    if export and fetch:
+        raise SfgError("--export writes what this clone has. Run `sfg sync --archive` first.")
+    if export:
+        serving.write_out(p.open_store(), export)
+    else:
+        serving.serve(p.open_store(), host, port, fetch=fetch)

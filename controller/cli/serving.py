@@ -1,0 +1,91 @@
+"""`sfg web`: serving the dashboard, or writing it out."""
+
+import contextlib
+import os
+import re
+import socket
+import threading
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import uvicorn
+
+from sfg.catalog.errors import SfgError
+from sfg.catalog.text import count, printable
+from sfg.controller.cli import parameters
+from sfg.controller.cli.terminal import say, warn
+from sfg.controller.engine.home import live_log_of, repository_home
+from sfg.controller.engine.personal import THIS_MACHINE
+from sfg.gitstore.store import Store
+from sfg.web.app import create_app
+from sfg.web.export import export
+from sfg.web.guard import is_loopback
+from sfg.web.reader import Reader
+from sfg.web.visit import Site
+
+TOKEN = "SFG_WEB_TOKEN"
+
+
+def _reader(store: Store) -> Reader:
+    return Reader(Path.cwd(), THIS_MACHINE, partial(live_log_of, repository_home(store.repo)))
+
+
+def write_out(store: Store, folder: Path) -> None:
+    files = export(_reader(store), folder)
+    say(printable(f"Wrote {count(files, 'file')}. Open {folder / 'index.html'}"))
+
+
+def serve(store: Store, host: str, port: int, *, fetch: bool) -> None:
+    token = os.environ.get(TOKEN, "").strip() or None
+    making = f"export {TOKEN}=$(openssl rand -hex 16)"
+    if token is None and not is_loopback(host):
+        raise SfgError(f"Others can reach {host}, so it needs a token. First: {making}")
+    if token is not None and not re.fullmatch(r"[!-~]{16,}", token):
+        raise SfgError(f"{TOKEN} must be 16 or more ASCII characters, with no space. Try: {making}")
+    if fetch and store.remote is None:
+        raise SfgError("There is nothing to fetch from. Commit `remote: origin` in sfg.yaml.")
+    app = create_app(Site(_reader(store)), token)
+    config = uvicorn.Config(
+        app, lifespan="off", ws="none", log_level="warning", server_header=False
+    )
+    with _listening(host, port) as listener, _fetching() if fetch else contextlib.nullcontext():
+        where = f"[{host}]" if ":" in host else host
+        say(f"The dashboard is at http://{where}:{listener.getsockname()[1]}/ until Ctrl-C.")
+        if store.remote and not fetch:
+            say(f"It shows what was last fetched from {store.remote}. --fetch keeps that up.")
+        with contextlib.suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
+
+
+def _listening(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        why = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+        raise SfgError(f"Cannot listen on {host}:{port}: {why}. Try --port or --host.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+@contextlib.contextmanager
+def _fetching() -> Iterator[None]:
+    """Beside the server, as `status --watch` does. No request brings it about."""
+    done = threading.Event()
+
+    def keep_up() -> None:
+        while not done.is_set():
+            try:
+                with parameters.keeping_up(parameters.open_store()) as fetch_if_due:
+                    while not done.wait(0.2):
+                        fetch_if_due()
+            except SfgError as error:
+                warn(str(error))
+                done.wait(30)
+
+    threading.Thread(target=keep_up, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()

@@ -1,0 +1,53 @@
+"""The dashboard as an ASGI application."""
+
+from http import HTTPStatus
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, Response
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp
+
+from sfg.catalog.errors import NotFoundError, SfgError
+from sfg.catalog.text import printable
+from sfg.web import api, metrics
+from sfg.web.guard import Guard
+from sfg.web.pages import catalog, gates, insights, runs, stages
+from sfg.web.visit import Site, Visit
+
+
+def create_app(site: Site, token: str | None = None) -> ASGIApp:
+    # FastAPI's own pages of documentation load their scripts from another host.
+    app = FastAPI(title="sfg", version=version("sfg"), docs_url=None, redoc_url=None)
+    app.state.site = site
+    for pages in (runs, stages, gates, catalog, insights):
+        app.include_router(pages.router, include_in_schema=False)
+    app.include_router(api.router)
+    app.include_router(metrics.router)
+    app.mount("/static", StaticFiles(packages=[(str(__package__), "static")]))
+    app.openapi()["components"]["schemas"] |= api.SCHEMAS
+    for kind in (SfgError, HTTPException, RequestValidationError, Exception):
+        app.add_exception_handler(kind, _explain)
+    return Guard(app, token)
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    match error:
+        case HTTPException(status_code=304):
+            return Response(status_code=304)
+        case HTTPException(status_code=status):
+            message = "There is nothing at this address."
+        case RequestValidationError():
+            status = 422
+            message = " ".join(f"`{e['loc'][-1]}`: {e['msg']}." for e in error.errors())
+        case SfgError():
+            status, message = 404 if isinstance(error, NotFoundError) else 500, str(error)
+        case _:
+            status, message = 500, "This could not be shown. The output of `sfg web` says why."
+    if request.url.path.startswith("/api/"):
+        return JSONResponse({"error": printable(message)}, status)
+    visit = Visit(request.app.state.site, getattr(request.state, "pulse", ""))
+    title = "This cannot be read" if status == 500 else HTTPStatus(status).phrase.capitalize()
+    return visit.page("error.html", status, title=title, message=message)

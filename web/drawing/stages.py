@@ -1,0 +1,60 @@
+"""A plan, and a run's progress through it, as the graph to draw."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from sfg.catalog.describing import route_label, runs_on
+from sfg.catalog.plan import Plan, Stage
+from sfg.catalog.text import count, span
+from sfg.gitstore.records import RunState
+from sfg.gitstore.views import StageView
+from sfg.web.drawing.graph import Cell, Drawing, Loop, Vertex, draw
+
+
+def of_plan(plan: Plan) -> Drawing | None:
+    def vertex(stage: Stage) -> Vertex:
+        legs = stage.legs or {stage.id: stage}
+        cells = [
+            Cell(name, leg.kind, runs_on(leg), f"#stage-{stage.id}") for name, leg in legs.items()
+        ]
+        caption = "on each host" if stage.hosts else ""
+        if stage.clone_of:
+            caption = f"up to {count(plan.by_id[stage.clone_of].clone_cap or 0, 'clone')}"
+        return _vertex(plan, stage, cells, caption)
+
+    loops = [Loop(s.id, s.loop.to, route_label(s.loop)) for s in plan.stages if s.loop]
+    return draw(list(map(vertex, plan.stages)), loops)
+
+
+def of_run(
+    plan: Plan, state: RunState, views: Mapping[str, StageView], link: Callable[[str], str]
+) -> Drawing | None:
+    def vertex(stage: Stage) -> Vertex:
+        clones = state.stage(stage.id).clones
+        shown = (views[name] for name in clones or [stage.id])
+        cells = [Cell(view.id, view.state, _progress(view), link(view.id)) for view in shown]
+        caption = count(len(clones), "host" if stage.hosts else "clone") if clones else ""
+        return _vertex(plan, stage, cells, caption or ("clones" if stage.fans_out else ""))
+
+    loops = []
+    for stage in plan.stages:
+        if stage.loop:
+            record = state.stage(stage.id)
+            most = (stage.loop.max_replays or 0) + record.extra_replays
+            loops.append(
+                Loop(stage.id, stage.loop.to, f"{record.replays} of {count(most, 'replay')}")
+            )
+    return draw(list(map(vertex, plan.stages)), loops)
+
+
+def _vertex(plan: Plan, stage: Stage, cells: Sequence[Cell], caption: str) -> Vertex:
+    labels = (route_label(plan.by_id[parent].edge_to(stage.id)) for parent in stage.parents)
+    when = "; ".join(dict.fromkeys(filter(None, labels)))
+    return Vertex(stage.id, stage.parents, tuple(cells), when, caption)
+
+
+def _progress(stage: StageView) -> str:
+    if stage.attempts > 1:
+        return f"{stage.state} · try {stage.attempts}"
+    if stage.started_at and stage.ended_at:
+        return f"{stage.state} · {span(stage.ended_at.timestamp() - stage.started_at.timestamp())}"
+    return stage.state

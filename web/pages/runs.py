@@ -1,0 +1,107 @@
+"""The list of runs, one run, and what it changed."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fastapi import APIRouter
+from fastapi.responses import HTMLResponse
+
+from sfg.catalog.errors import SfgError
+from sfg.gitstore import queries, standing, views
+from sfg.gitstore.listing import STATES, Listing
+from sfg.gitstore.records import Attempt, RunState
+from sfg.gitstore.views import RunDetail, StageView
+from sfg.web.content import paging
+from sfg.web.drawing import stages, timeline
+from sfg.web.parameters import PageNumber, Wanted, as_query
+from sfg.web.visit import Visit, Visiting
+
+router = APIRouter()
+_RUNS_ON_A_PAGE = 50
+_STAGES_ON_A_PAGE = 400
+_MOST_FAILURES = 3
+
+
+class Failure(NamedTuple):
+    stage: StageView
+    attempt: Attempt | None
+    output: str
+
+
+@router.get("/")
+def runs(visit: Visiting, wanted: Wanted, page: PageNumber = 1) -> HTMLResponse:
+    listing = Listing(visit.store)
+    rows, has_more = listing.page(wanted, page, _RUNS_ON_A_PAGE, urgent_first=True)
+    return visit.page(
+        "runs.html",
+        rows=rows,
+        page=page,
+        has_more=has_more,
+        query=as_query(wanted),
+        states=STATES,
+        live=listing.live,
+        remarks=listing.remarks(),
+        remote=standing.view(visit.store),
+        folder=visit.store.layout.runs[0],
+    )
+
+
+@router.get("/runs/{run_id}")
+def run(visit: Visiting, run_id: str, page: PageNumber = 1) -> HTMLResponse:
+    store, reader = visit.store, visit.reader
+    queries.check_started(store, run_id)
+    stored = store.load(run_id)
+    detail, record = queries.detail_of(store, stored), stored.state.run
+    values: dict[str, object] = {"plan": None, "limits": [], "github": None, "diff": None}
+    if detail.stages:
+        plan, manifest = store.plan(stored), reader.manifest_at(record.catalog_commit)
+        by_id = {stage.id: stage for stage in detail.stages}
+        values |= {
+            "plan": plan,
+            "graph": stages.of_run(
+                plan, stored.state, by_id, lambda name: visit.url("runs", run_id, "stages", name)
+            ),
+            "timeline": timeline.draw(
+                stored.state, visit.now, interrupted=detail.state == "interrupted"
+            ),
+            "limits": views.limits_of(record, manifest.budget, record.totals.working_seconds),
+            "github": reader.on_github(manifest),
+        }
+    if record.base and record.result:
+        with contextlib.suppress(SfgError):  # A partial clone may lack the files.
+            values["diff"] = reader.diff(record.base, record.result)
+    return visit.page(
+        "run.html",
+        run=detail,
+        record=record,
+        stages=paging.page_of(detail.stages, page, _STAGES_ON_A_PAGE),
+        failures=list(_failures(visit, detail, stored.state)),
+        **values,
+    )
+
+
+def _failures(visit: Visit, run: RunDetail, state: RunState) -> Iterator[Failure]:
+    """Those that the run did not get over, the first to end first."""
+    stuck = {gate.stage for gate in run.gates if (gate.kind, gate.state) == ("recovery", "open")}
+    found = [
+        s for s in run.stages if s.id in stuck or (s.state == "failed" and run.state != "succeeded")
+    ]
+    found.sort(key=lambda stage: (stage.ended_at or visit.now).timestamp())
+    for stage in found[:_MOST_FAILURES]:
+        attempt = state.stage(stage.id).last
+        yield Failure(stage, attempt, last_output(visit, run.id, stage.id, attempt, 15))
+
+
+def last_output(visit: Visit, run_id: str, stage: str, attempt: Attempt | None, lines: int) -> str:
+    try:
+        return paging.tail(visit.reader.log(run_id, stage, attempt), lines) if attempt else ""
+    except SfgError as error:
+        return f"[{error}]"
+
+
+@router.get("/runs/{run_id}/diff")
+def changes(visit: Visiting, run_id: str, page: PageNumber = 1) -> HTMLResponse:
+    stored = visit.store.load(run_id)
+    diff = visit.reader.diff(*queries.ends_of_change(visit.store, stored))
+    return visit.page("changes.html", record=stored.state.run, diff=diff, page=diff.page(page))

@@ -1,0 +1,134 @@
+"""The dashboard's view of a repository. What it remembers goes by object id, so is never stale."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from sfg.catalog import names
+from sfg.catalog.catalog import Catalog
+from sfg.catalog.errors import SfgError
+from sfg.catalog.layout import Layout
+from sfg.catalog.manifest import Manifest
+from sfg.catalog.mcp import Machine
+from sfg.catalog.validation import Validation, validate
+from sfg.gitstore import queries
+from sfg.gitstore.addresses import GITHUB, host_and_path
+from sfg.gitstore.changes import Change
+from sfg.gitstore.history import History
+from sfg.gitstore.records import Attempt, RunRecord
+from sfg.gitstore.repository import Repository
+from sfg.gitstore.store import Store
+from sfg.gitstore.trees import CommitTree
+from sfg.web.content.diffs import Diff
+
+_REDRAW_SECONDS = 5
+LiveLog = Callable[[str, str, Attempt], Path | None]
+"""Where an attempt of a run's stage writes while it runs on this machine."""
+
+
+class Checked(NamedTuple):
+    commit: str
+    catalog: Catalog
+    validation: Validation
+
+
+class _WithoutRequests(CommitTree):
+    """There may be thousands, and the list of runs tells what became of each."""
+
+    def __init__(self, store: Store, commit: str) -> None:
+        super().__init__(store.repo, commit)
+        self._layout = store.layout_at(commit)
+
+    def paths(self) -> list[str]:
+        return [
+            path
+            for path in super().paths()
+            if not (
+                names.kind_of(path) in ("run", "decision") and self._layout.holds_requests(path)
+            )
+        ]
+
+
+class Reader:
+    """For one thread at a time."""
+
+    def __init__(self, path: Path, machine: Machine, live_log: LiveLog) -> None:
+        self._repo, self._machine, self._live_log = (
+            Repository(path, offline=True),
+            machine,
+            live_log,
+        )
+        folder = self._repo.common_dir
+        self.name = (folder.parent if folder.name == ".git" else folder).name.removesuffix(".git")
+        self.diff = lru_cache(8)(lambda old, new: Diff(Change(self._repo, old, new)))
+        self.manifest_at = lru_cache(8)(self._read_manifest)
+        self._checked_at = lru_cache(1)(self._check)
+        self._open()
+
+    def _open(self) -> None:
+        self.store = Store(self._repo)
+        self.history = History(self.store)
+
+    def pulse(self, following: str | None = None) -> str:
+        """Changes whenever a page may have. `following` is a run whose live logs count too."""
+        head = self._repo.ref("HEAD")
+        if self.store.layout != (self.store.layout_at(head) if head else Layout()):
+            self._open()
+        store, now = self.store, datetime.now(UTC)
+        tips = store.repo.refs(store.prefix)
+        signs = [head, tips, store.watched_tip_if_any(), now.date()]
+        if store.remote:
+            signs += [store.repo.refs(store.mirror), store.fetched_at()]
+        for run in self._unfinished(tips):
+            is_held = store.is_held(run)
+            signs += [is_held and now.timestamp() // _REDRAW_SECONDS]
+            signs += self._log_sizes(run) if is_held and run.id == following else ()
+        return f'"{hashlib.sha256(ascii(signs).encode()).hexdigest()[:20]}"'
+
+    def _unfinished(self, tips: dict[str, str]) -> Iterator[RunRecord]:
+        for name, tip in tips.items():
+            with contextlib.suppress(SfgError):
+                folder, _, run_id = name.partition("/")
+                if folder == "runs" and not (run := self.store.record_at(run_id, tip)).ended:
+                    yield run
+
+    def _log_sizes(self, run: RunRecord) -> Iterator[object]:
+        with contextlib.suppress(SfgError):
+            for stage in self.store.load(run.id).state.stages.values():
+                if stage.last and (file := self._live_file(run.id, stage.id, stage.last)):
+                    with contextlib.suppress(OSError):
+                        yield file.stat().st_size
+
+    def _live_file(self, run_id: str, stage: str, attempt: Attempt) -> Path | None:
+        return self._live_log(run_id, stage, attempt) if attempt.state == "running" else None
+
+    def log(self, run_id: str, stage: str, attempt: Attempt) -> bytes:
+        """Empty for an attempt that runs on another machine."""
+        if file := self._live_file(run_id, stage, attempt):
+            with contextlib.suppress(OSError):
+                return file.read_bytes()
+        return queries.log_file(self.store, run_id, attempt, "log.txt") or b""
+
+    def _read_manifest(self, commit: str) -> Manifest:
+        return Catalog(CommitTree(self._repo, commit)).manifest
+
+    def checked(self) -> Checked | None:
+        """The catalog on the watched branch, or else at HEAD. None before the first commit."""
+        commit = self.store.watched_tip_if_any() or self._repo.ref("HEAD")
+        return self._checked_at(commit) if commit else None
+
+    def _check(self, commit: str) -> Checked:
+        catalog = Catalog(_WithoutRequests(self.store, commit), self._machine)
+        return Checked(commit, catalog, validate(catalog))
+
+    def on_github(self, manifest: Manifest) -> str | None:
+        """The address of the repository's pages, if it is on a GitHub."""
+        url = self._repo.remote_url(self.store.remote or "origin")
+        host, path = host_and_path(url) or (None, None)
+        if host in GITHUB:
+            return f"https://github.com/{path}"
+        return f"https://{host}/{path}" if host and manifest.github.api_url else None

@@ -1,0 +1,76 @@
+"""What each request is given: the reader, to itself, and the means to answer with a page."""
+
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Annotated
+from urllib.parse import quote, urlencode
+
+import anyio
+from fastapi import Depends, HTTPException, Request
+from fastapi.responses import HTMLResponse
+
+from sfg.gitstore.store import Store
+from sfg.web.guard import POLICY
+from sfg.web.reader import Reader
+from sfg.web.templating import TEMPLATES
+
+
+def address(*segments: object, **query: object) -> str:
+    """A view's one address: what is empty, and the first page, are left out of it."""
+    path = "/".join(quote(str(segment), errors="replace") for segment in segments)
+    given = {k: v for k, v in query.items() if v not in (None, "") and (k, v) != ("page", 1)}
+    return f"/{path}" + (f"?{urlencode(given, errors='replace')}" if given else "")
+
+
+@dataclass
+class Site:
+    reader: Reader
+    exported: Callable[[str], str] | None = None
+    """For a static copy: gives the link that stands for an address."""
+    turn: anyio.Lock = field(default_factory=anyio.Lock)
+
+
+@dataclass
+class Visit:
+    site: Site
+    pulse: str = ""
+    now: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    @property
+    def reader(self) -> Reader:
+        return self.site.reader
+
+    @property
+    def store(self) -> Store:
+        return self.site.reader.store
+
+    def url(self, *segments: object, **query: object) -> str:
+        return (self.site.exported or str)(address(*segments, **query))
+
+    def page(self, template: str, status: int = 200, /, **values: object) -> HTMLResponse:
+        html = TEMPLATES.get_template(template).render(
+            values,
+            url=self.url,
+            now=self.now,
+            pulse=self.pulse,
+            policy=POLICY,
+            project=self.reader.name,
+            is_live=self.site.exported is None,
+        )
+        return HTMLResponse(html, status, {"ETag": self.pulse} if self.pulse else None)
+
+
+async def _begin(request: Request) -> AsyncIterator[Visit]:
+    """An open page asks again and again with its pulse, and is mostly told that nothing is new."""
+    site: Site = request.app.state.site
+    following = request.path_params.get("run_id") if "stage_id" in request.path_params else None
+    async with site.turn:
+        pulse = await anyio.to_thread.run_sync(site.reader.pulse, following)
+        if request.headers.get("if-none-match") == pulse:
+            raise HTTPException(304)
+        request.state.pulse = pulse
+        yield Visit(site, pulse)
+
+
+Visiting = Annotated[Visit, Depends(_begin, scope="function")]
