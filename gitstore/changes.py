@@ -76,7 +76,8 @@ class Change:
         sides, counts = [], []
         for field in fields:
             if field.startswith(":"):
-                old_mode, new_mode, old_blob, new_blob, (status, *_) = field[1:].split()
+                old_mode, new_mode, old_blob, new_blob, scored = field[1:].split()
+                status = scored[0]
                 old = Side(next(fields), int(old_mode, 8), old_blob)
                 new = Side(next(fields) if status == "R" else old.path, int(new_mode, 8), new_blob)
                 sides.append((status, old, new))

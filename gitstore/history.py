@@ -5,9 +5,9 @@ from datetime import date, timedelta
 from msgspec import Struct
 
 from sfg.catalog.errors import SfgError
-from sfg.gitstore import stats
 from sfg.gitstore.codec import read_record
 from sfg.gitstore.records import RunRecord
+from sfg.gitstore.stats import By, Sample, Stats, day_of, samples_of, summarize
 from sfg.gitstore.store import Store
 
 DAYS, MOST_DAYS = 30, 36_500
@@ -29,9 +29,9 @@ class History:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._known: dict[str, tuple[RunRecord, list[stats.Sample]]] = {}
+        self._known: dict[str, tuple[RunRecord, list[Sample]]] = {}
 
-    def stats(self, by: stats.By, days: int, today: date, pipeline: str | None) -> stats.Stats:
+    def stats(self, by: By, days: int, today: date, pipeline: str | None) -> Stats:
         """Of the runs that ended in the last `days`, today included. 0 means all."""
         since = today - timedelta(days=days - 1) if days else None
         live, archived = self._store.runs(), self._store.archived()
@@ -39,17 +39,17 @@ class History:
         for run in (archived.records | live.records).values():
             if not (run.ended and run.started_at and pipeline in (None, run.pipeline)):
                 continue
-            if since is None or since <= stats.day_of(run.ended_at or run.created_at):
+            if since is None or since <= day_of(run.ended_at or run.created_at):
                 try:
                     samples += self._samples(run)
                 except SfgError:
                     left_out += 1
-        return stats.summarize(samples, by, since, today, left_out)
+        return summarize(samples, by, since, today, left_out)
 
-    def _samples(self, run: RunRecord) -> list[stats.Sample]:
+    def _samples(self, run: RunRecord) -> list[Sample]:
         if (known := self._known.get(run.id)) is None or known[0] != run:
             tip, state = self._store.load(run.id)
             plan = read_record(self._store.objects, tip, "pipeline.json", _Roles, run.id)
             roles = {stage.id: stage.role for stage in plan.stages}
-            known = self._known[run.id] = run, list(stats.samples_of(state, roles))
+            known = self._known[run.id] = run, list(samples_of(state, roles))
         return known[1]

@@ -1,1 +1,1 @@
-"""The layer for read-only views over HTTP, which may use the store's queries and never write."""
+"""The dashboard: pages, JSON and metrics over the store's queries. It never writes to git."""

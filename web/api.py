@@ -43,7 +43,7 @@ class Waiting(Struct):
 
 
 _SHAPES = (Problem, RunList, Waiting, views.RunDetail, Envelope, Verification, Stats)
-_, SCHEMAS = msgspec.json.schema_components(_SHAPES, "#/components/schemas/{name}")
+_, SCHEMAS = msgspec.json.schema_components(_SHAPES, ref_template="#/components/schemas/{name}")
 
 
 def _gives(shape: type, status: int | str = 200) -> dict[int | str, dict[str, Any]]:

@@ -57,11 +57,8 @@ class Reader:
     """For one thread at a time."""
 
     def __init__(self, path: Path, machine: Machine, live_log: LiveLog) -> None:
-        self._repo, self._machine, self._live_log = (
-            Repository(path, offline=True),
-            machine,
-            live_log,
-        )
+        self._repo = Repository(path, offline=True)
+        self._machine, self._live_log = machine, live_log
         folder = self._repo.common_dir
         self.name = (folder.parent if folder.name == ".git" else folder).name.removesuffix(".git")
         self.diff = lru_cache(8)(lambda old, new: Diff(Change(self._repo, old, new)))
@@ -80,7 +77,7 @@ class Reader:
             self._open()
         store, now = self.store, datetime.now(UTC)
         tips = store.repo.refs(store.prefix)
-        signs = [head, tips, store.watched_tip_if_any(), now.date()]
+        signs: list[object] = [head, tips, store.watched_tip_if_any(), now.date()]
         if store.remote:
             signs += [store.repo.refs(store.mirror), store.fetched_at()]
         for run in self._unfinished(tips):

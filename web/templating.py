@@ -51,6 +51,12 @@ def _took(start: datetime | None, end: datetime | None, now: datetime) -> str:
     )
 
 
+def _clipped(name: str, width: int) -> str:
+    """From the middle, since the names of clones and of siblings differ at their ends."""
+    tail = width // 2
+    return name if len(name) <= width else f"{name[: width - tail - 1]}…{name[-tail:]}"
+
+
 def _cost(usd: float | None, tokens: int) -> str:
     return "unknown" if usd is None else dollars(usd) if tokens or usd else "\u2013"
 
@@ -73,6 +79,7 @@ TEMPLATES = jinja2.Environment(
 )
 TEMPLATES.filters |= {
     "advice": advice_for,
+    "clipped": _clipped,
     "cost": _cost,
     "counted": count,
     "dollars": dollars,

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from markupsafe import Markup, escape
 from pygments.lexers import get_lexer_by_name
-from pygments.token import Token
+from pygments.token import Token, is_token_subtype
 
 from sfg.catalog.text import printable
 
@@ -75,11 +75,11 @@ class Highlighter:
         is_long = [len(line) > _LONGEST_COLOURED_LINE for line in lines]
         short = ("" if long else printable(line) for line, long in zip(lines, is_long, strict=True))
         text = "".join(f"{line}\n" for line in short)
-        number, parts = 0, []
+        number, parts = 0, list[Markup]()
         for _, token, value in get_lexer_by_name(lexer).get_tokens_unprocessed(text):
             if time.monotonic() > self._deadline:
                 return
-            style = next((style for kind, style in _CLASSES if token in kind), None)
+            style = next((style for kind, style in _CLASSES if is_token_subtype(token, kind)), None)
             for index, piece in enumerate(value.split("\n")):
                 if index:
                     yield plain(lines[number]) if is_long[number] else Markup().join(parts)

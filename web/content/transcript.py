@@ -13,7 +13,7 @@ class _Conversation(Struct):
 
 
 class Turn(NamedTuple):
-    """Words, or else calls. Calls made together are one turn, as their results come in any order."""
+    """Words, or else calls. Calls made together are one turn: their results come in any order."""
 
     said: str
     calls: list[tuple[str, str]]

@@ -61,6 +61,7 @@ class Edge(NamedTuple):
 class Drawing:
     width: float = 0
     height: float = 0
+    cell_size: tuple[int, int] = (WIDTH, HEIGHT)
     cells: list[tuple[float, float, Cell]] = field(default_factory=list)
     frames: list[tuple[Text, float, float]] = field(default_factory=list)
     edges: list[Edge] = field(default_factory=list)
@@ -139,7 +140,7 @@ def _blocks(vertices: Sequence[Vertex], loop_ends: set[str]) -> dict[str, _Block
         chains[vertex.id].append(vertex)
     packs = [(fan, "side by side") for fan in fans.values() if len(fan) > _COLUMNS]
     packs += [(c, "in a row") for v, c in chains.items() if len(c) >= _LONG_CHAIN and c[0].id == v]
-    packed = {}
+    packed: dict[str, _Block] = {}
     for members, how in packs:
         cells = tuple(cell for member in members for cell in member.cells)
         block = _Block(cells, caption=f"{len(cells)} stages {how}", is_chain=how == "in a row")

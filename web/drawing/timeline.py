@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import pairwise
 from typing import NamedTuple
 
 from sfg.catalog.text import span
@@ -85,7 +86,7 @@ def _scale(
             steps[spell.start] += weight
             steps[spell.end] -= weight
     moments, stretches, working = sorted(steps), [], 0
-    for moment, following in zip(moments, moments[1:], strict=False):
+    for moment, following in pairwise(moments):
         working += steps[moment]
         stretches.append((following - moment, working > 0))
     longest_idle = max(_MOST_IDLE * sum(length for length, busy in stretches if busy), 0.001)

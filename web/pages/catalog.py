@@ -1,5 +1,7 @@
 """The pipelines on the watched branch, and what is wrong with the catalog."""
 
+import shlex
+
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
@@ -59,5 +61,6 @@ def pipeline(visit: Visiting, path: str) -> HTMLResponse:
         plan=plan,
         graph=plan and stages.of_plan(plan),
         findings=findings[:_FINDINGS_ON_A_PAGE],
+        command=plan and shlex.join(["sfg", "run", plan.id]),
         describing=describing,
     )

@@ -91,7 +91,7 @@ def _under_review(visit: Visit, stored: Stored, gate: Gate) -> Iterator[Work]:
         return
     own = gate.stage.partition("~")[0]
     before = set() if gate.question else visit.store.plan(stored).ancestors(own)
-    attempts, opened = {}, gate.opened_at.timestamp()
+    attempts, opened = dict[str, Attempt](), gate.opened_at.timestamp()
     for stage in stored.state.stages.values():
         if stage.id.partition("~")[0] in before or stage.id == gate.stage:
             earlier = [a for a in stage.attempts if a.started_at.timestamp() <= opened]

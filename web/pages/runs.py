@@ -77,6 +77,7 @@ def run(visit: Visiting, run_id: str, page: PageNumber = 1) -> HTMLResponse:
         record=record,
         stages=paging.page_of(detail.stages, page, _STAGES_ON_A_PAGE),
         failures=list(_failures(visit, detail, stored.state)),
+        decided=[gate for gate in stored.state.gates.values() if gate.state != "open"],
         **values,
     )
 
