@@ -27,7 +27,7 @@ def create_app(site: Site, token: str | None = None) -> ASGIApp:
     app.include_router(api.router)
     app.include_router(metrics.router)
     app.mount("/static", StaticFiles(packages=[(str(__package__), "static")]))
-    app.openapi()["components"]["schemas"] |= api.SCHEMAS
+    app.openapi()["components"] = {"schemas": api.SCHEMAS}
     for kind in (SfgError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _explain)
     return Guard(app, token)

@@ -34,22 +34,21 @@ function patchChildren(shown, fresh) {
   let place = shown.firstChild;
   for (const child of wanted) {
     if (child === place) place = place.nextSibling;
-    else if (child.parentNode === shown && child.nodeType === Node.ELEMENT_NODE && child.contains(document.activeElement)) {
-      // Moving it would drop the focus, so what stands before it gives way.
-      while (place !== child) [place] = [place.nextSibling, place.remove()];
-      place = child.nextSibling;
-    } else shown.insertBefore(child, place);
+    else shown.insertBefore(child, place);
   }
 }
 
 async function look() {
   const headers = { "If-None-Match": main.dataset.pulse };
-  const response = await fetch(location.origin + location.pathname + location.search, { headers });
+  const address = location.origin + location.pathname + location.search;
+  const response = await fetch(address, { headers });
   const html = await response.text();
   if (response.status === 304) return;
   const page = new DOMParser().parseFromString(html, "text/html");
   spellTimes(page);
+  const focused = document.activeElement;
   patch(main, page.querySelector("main"));
+  focused.focus({ preventScroll: true }); // An element that was moved has lost it.
   document.title = page.title;
 }
 
@@ -60,7 +59,8 @@ async function keepLooking() {
   const said = isLost ? "Not connected" : "Live";
   if (connection.textContent !== said) connection.textContent = said;
   connection.classList.toggle("lost", isLost);
-  timer = setTimeout(keepLooking, PAUSE[isLost && !document.hidden ? "lost" : document.visibilityState]);
+  const pause = document.hidden ? PAUSE.hidden : isLost ? PAUSE.lost : PAUSE.visible;
+  timer = setTimeout(keepLooking, pause);
 }
 
 document.addEventListener("visibilitychange", () => {
