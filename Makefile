@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test quick lint bench smoke-model docs lock
+.PHONY: demo test quick lint bench screenshot smoke-model docs lock
 
 demo: $(READY)  ## Run a pipeline in a scratch repository. MODEL=provider/name adds an agent stage.
 	@$(BIN)/python scripts/demo.py $(if $(MODEL),--model '$(MODEL)')
@@ -20,8 +20,12 @@ lint: $(READY)  ## Format, lint, types and layers.
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(READY)  ## Time whole sfg processes.
+bench: $(READY)  ## Time whole sfg processes, and the dashboard's pages.
 	@$(BIN)/python scripts/bench.py
+	@$(BIN)/python scripts/bench_dashboard.py
+
+screenshot: $(READY)  ## Take the README's picture again. It needs Chromium.
+	@PYTHONPATH=tests $(BIN)/python tests/web/screenshot.py docs/dashboard.png
 
 smoke-model: $(READY)  ## One stage on a real, small model. It downloads about 1 GB.
 	@scripts/fetch-tools llama.cpp

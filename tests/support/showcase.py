@@ -47,7 +47,7 @@ stages:
   - id: security
     system_prompt: Look for ways to abuse the change.
     route: [{to: sign-off, on: [succeeded, skipped]}]
-  - {id: sign-off, ask: "Merge the **accent folding** change?", route: [{to: publish}]}
+  - {id: sign-off, ask: "Merge this change?", route: [{to: publish}]}
   - {id: publish, run: echo Published}
 """
 PLAN = """\

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from sfg.catalog.describing import route_label, runs_on
 from sfg.catalog.plan import Plan, Stage
 from sfg.catalog.text import count, span
-from sfg.gitstore.records import RunState
+from sfg.gitstore.records import RunState, StageRecord
 from sfg.gitstore.views import StageView
 from sfg.web.drawing.graph import Cell, Drawing, Loop, Vertex, draw
 
@@ -35,15 +35,20 @@ def of_run(
         caption = count(len(clones), "host" if stage.hosts else "clone") if clones else ""
         return _vertex(plan, stage, cells, caption or ("clones" if stage.fans_out else ""))
 
-    loops = []
-    for stage in plan.stages:
-        if stage.loop:
-            record = state.stage(stage.id)
-            most = (stage.loop.max_replays or 0) + record.extra_replays
-            loops.append(
-                Loop(stage.id, stage.loop.to, f"{record.replays} of {count(most, 'replay')}")
-            )
+    loops = [
+        Loop(stage.id, stage.loop.to, _replays(state.stage(stage.id), stage.loop.max_replays or 0))
+        for stage in plan.stages
+        if stage.loop
+    ]
     return draw(list(map(vertex, plan.stages)), loops)
+
+
+def _replays(stage: StageRecord, most: int) -> str:
+    """The record counts them only while the loop lasts."""
+    if not stage.ended:
+        return f"{stage.replays} of {count(most + stage.extra_replays, 'replay')}"
+    verdicts = (a.envelope and a.envelope.feedback_loop for a in stage.attempts[:-1])
+    return count(sum(v is not None and v.action != "continue" for v in verdicts), "replay")
 
 
 def _vertex(plan: Plan, stage: Stage, cells: Sequence[Cell], caption: str) -> Vertex:

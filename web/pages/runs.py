@@ -68,9 +68,9 @@ def run(visit: Visiting, run_id: str, page: PageNumber = 1) -> HTMLResponse:
             "limits": views.limits_of(record, manifest.budget, record.totals.working_seconds),
             "github": reader.on_github(manifest),
         }
-    if record.base and record.result:
+    if record.base and (latest := _latest_code(stored.state)):
         with contextlib.suppress(SfgError):  # A partial clone may lack the files.
-            values["diff"] = reader.diff(record.base, record.result)
+            values |= {"diff": reader.diff(record.base, latest[0]), "diff_at": latest[1]}
     return visit.page(
         "run.html",
         run=detail,
@@ -80,6 +80,15 @@ def run(visit: Visiting, run_id: str, page: PageNumber = 1) -> HTMLResponse:
         decided=[gate for gate in stored.state.gates.values() if gate.state != "open"],
         **values,
     )
+
+
+def _latest_code(state: RunState) -> tuple[str, tuple[str, ...]] | None:
+    """The result, or else what waits at a gate, and the page that shows it."""
+    run = state.run
+    if run.result:
+        return run.result, ("runs", run.id, "diff")
+    waiting = (g for g in state.gates.values() if g.state == "open" and g.kind != "budget")
+    return next(((gate.subject, ("runs", run.id, "gates", gate.id)) for gate in waiting), None)
 
 
 def _failures(visit: Visit, run: RunDetail, state: RunState) -> Iterator[Failure]:
