@@ -80,6 +80,9 @@ class History:
             "ref=refs/sfg/runs/r-0; git update-ref $ref $(git commit-tree -p $ref -m Go $ref:)"
         )
 
+    def move_the_branch(self) -> None:
+        self._shell("git commit -q --allow-empty -m Go")
+
     @contextlib.contextmanager
     def served(self) -> Iterator[http.client.HTTPConnection]:
         command = [SFG, "web", "--port", "0"]
@@ -119,11 +122,14 @@ def main() -> None:
                         history.move_a_ref()
                         took = milliseconds(client, address.format(last=history.size - 1))
                         timings[page][history.size].append(took)
+            for history in histories * 5:
+                history.move_the_branch()
+                took = milliseconds(clients[history], "/")
+                timings["The first page after a commit"][history.size].append(took)
         for history in histories * 5:
             with history.served() as client:
-                timings["The first page after a start"][history.size].append(
-                    milliseconds(client, "/")
-                )
+                took = milliseconds(client, "/")
+                timings["The first page after a start"][history.size].append(took)
 
     print(f"\n| Page | {SIZES[0]} runs, ms | {SIZES[1]:,} runs, ms | Ratio |\n|---|---|---|---|")
     for page, by_size in timings.items():

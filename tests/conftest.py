@@ -1,11 +1,8 @@
-import contextlib
-import threading
-
 import pytest
 from hypothesis import HealthCheck, settings
 
 from support.github import REPOSITORY, TOKEN, GitHub
-from support.model import KEY, ModelServer
+from support.model import KEY, ModelServer, serving
 from support.project import Project, need_sandbox
 from support.team import Team
 
@@ -37,17 +34,6 @@ def sandbox(request, project):
         need_sandbox()
     project.settings["sandbox"] = request.param
     return request.param == "required"
-
-
-@contextlib.contextmanager
-def serving(server):
-    with server:
-        thread = threading.Thread(target=server.serve_forever, args=(0.02,))
-        thread.start()
-        yield server
-        server.shutdown()
-        thread.join()
-    assert server.faults == []
 
 
 @pytest.fixture

@@ -63,6 +63,9 @@ def test_installed_outside_the_checkout_it_runs_a_committed_request(project, mod
     )
     assert project.states() == {"r": "succeeded", "h": "succeeded"}
     assert project.changes() == ["A made"]
+    assert project.sfg("web", "--export", "../site").stderr == ""
+    assert "succeeded" in (project.scratch / "site/runs/r/index.html").read_text()
+    assert "switchTheme" in (project.scratch / "site/static/page.js").read_text()
 
 
 def test_the_demo_runs_with_no_key(project):

@@ -6,6 +6,7 @@ import posixpath
 import re
 import shutil
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import httpx2
@@ -24,8 +25,13 @@ _PLAIN = re.compile(r"[a-z0-9_][a-z0-9_~-]{0,79}(\.[0-9]{1,9})?")
 _RAW = re.compile(r"(/runs/[^/]+/stages/[^/]+/attempts/\d+/raw)/(.+)")
 
 
-def export(reader: Reader, folder: Path) -> int:
-    """Gives the number of files."""
+class Exported(NamedTuple):
+    files: int
+    failed: list[str]
+    """The addresses whose pages say why they could not be read."""
+
+
+def export(reader: Reader, folder: Path) -> Exported:
     _clear(folder)
     return asyncio.run(_Crawler(reader, folder).crawl())
 
@@ -77,13 +83,15 @@ class _Crawler:
             self._unvisited.append(address)
         return posixpath.relpath(f"/{self._files[address]}", posixpath.dirname(f"/{self._here}"))
 
-    async def crawl(self) -> int:
+    async def crawl(self) -> Exported:
+        failed = []
         transport = httpx2.ASGITransport(create_app(self._site), raise_app_exceptions=False)
         async with httpx2.AsyncClient(transport=transport, base_url="http://localhost") as client:
             while self._unvisited:
                 address = self._unvisited.pop()
                 self._here = self._files[address]
-                content = (await client.get(address)).content
+                response = await client.get(address)
+                failed += [address] * response.is_error
                 (file := self._folder / self._here).parent.mkdir(parents=True, exist_ok=True)
-                file.write_bytes(content)
-        return len(self._files)
+                file.write_bytes(response.content)
+        return Exported(len(self._files), sorted(failed))

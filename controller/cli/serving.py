@@ -12,7 +12,7 @@ from pathlib import Path
 import uvicorn
 
 from sfg.catalog.errors import SfgError
-from sfg.catalog.text import count, printable
+from sfg.catalog.text import count, listing, printable
 from sfg.controller.cli import parameters
 from sfg.controller.cli.terminal import say, warn
 from sfg.controller.engine.home import live_log_of, repository_home
@@ -32,7 +32,9 @@ def _reader(store: Store) -> Reader:
 
 
 def write_out(store: Store, folder: Path) -> None:
-    files = export(_reader(store), folder)
+    files, failed = export(_reader(store), folder)
+    if failed:
+        warn(f"These could not be read, and their pages say why: {listing(failed, 3)}.")
     say(printable(f"Wrote {count(files, 'file')}. Open {folder / 'index.html'}"))
 
 

@@ -4,6 +4,7 @@ It speaks the wire formats of Anthropic, OpenAI (chat and responses) and Google 
 clients, and like a real model it can only call a tool that the client has offered.
 """
 
+import contextlib
 import json
 import re
 import sys
@@ -123,6 +124,17 @@ class ModelServer(ThreadingHTTPServer):
     def handle_error(self, request, client_address):
         if not isinstance(sys.exception(), ConnectionError):
             self.faults.append(repr(sys.exception()))
+
+
+@contextlib.contextmanager
+def serving(server):
+    with server:
+        thread = threading.Thread(target=server.serve_forever, args=(0.02,))
+        thread.start()
+        yield server
+        server.shutdown()
+        thread.join()
+    assert server.faults == []
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -140,7 +140,9 @@ def _script(model):
         call("write_stage_artifact", path="plan.md", content=PLAN),
         emit({"areas": areas}, summary="Three areas: the code, its tests and the docs"),
     )
-    folding = '    title = unicodedata.normalize("NFKD", title).encode("ascii", "ignore").decode()\n'
+    folding = (
+        '    title = unicodedata.normalize("NFKD", title).encode("ascii", "ignore").decode()\n'
+    )
     script(
         "build~1",
         edit("slugify.py", "    return", f"{folding}    return"),

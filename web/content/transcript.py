@@ -1,11 +1,14 @@
 """An agent's conversation, as what it said and the tools that it used in between."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from sfg.gitstore.codec import decode
+
+_FIRST_TEXT = re.compile(r'\{"\w+": "((?:[^"\\]|\\.)+)"')
 
 
 class _Conversation(Struct):
@@ -18,6 +21,13 @@ class Turn(NamedTuple):
     said: str
     calls: list[tuple[str, str]]
     results: list[str]
+
+    @property
+    def gist(self) -> str:
+        """The first call's first text, which is mostly its path or its command."""
+        arguments = self.calls[0][1]
+        found = _FIRST_TEXT.match(arguments)
+        return found[1] if found else arguments
 
     @property
     def failed(self) -> bool:

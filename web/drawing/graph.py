@@ -185,9 +185,10 @@ def _untangle(rows: list[list[_Block]]) -> None:
 
 
 def _place(rows: list[list[_Block]], y: float) -> None:
+    widest = max(sum(block.width + _GAP for block in row) for row in rows) - _GAP
     for above, row in pairwise([[], *rows]):
         y += _LABEL * any(block.when for block in row) + 14 * (bool(above) and len(above + row) > 2)
-        _spread(row)
+        _spread(row, widest)
         bottom = y + max(block.height for block in row)
         for block in row:
             block.y, block.bottom = y, bottom
@@ -197,7 +198,7 @@ def _place(rows: list[list[_Block]], y: float) -> None:
         block.x -= left
 
 
-def _spread(row: list[_Block]) -> None:
+def _spread(row: list[_Block], room: float) -> None:
     """As near under their parents as they can be without touching. Edges give way to stages."""
     offsets = [0.0]
     for left, right in pairwise(row):
@@ -212,7 +213,8 @@ def _spread(row: list[_Block]) -> None:
             start = fmean((start, other), (weight, its_weight))
             weight, size = weight + its_weight, size + its_size
         clusters.append((start, weight, size))
-    starts = (start for start, _, size in clusters for _ in range(size))
+    least, most = (row[0].width - room) / 2, (room - row[-1].width) / 2 - offsets[-1]
+    starts = (min(max(start, least), most) for start, _, size in clusters for _ in range(size))
     for block, offset, start in zip(row, offsets, starts, strict=True):
         block.x = round(start + offset)
 

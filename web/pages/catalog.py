@@ -33,6 +33,11 @@ def _compiled(checked: Checked, path: str) -> tuple[Plan | None, list[Finding]]:
     return checked.catalog.pipeline(path, report), report.findings
 
 
+def _command(plan: Plan) -> str:
+    has_agents = any(stage.kind == "agent" for stage in plan.stages)
+    return shlex.join(["sfg", "run", plan.id]) + ' --goal "GOAL"' * has_agents
+
+
 @router.get("/catalog")
 def catalog(visit: Visiting, page: PageNumber = 1) -> HTMLResponse:
     checked = visit.reader.checked()
@@ -61,6 +66,6 @@ def pipeline(visit: Visiting, path: str) -> HTMLResponse:
         plan=plan,
         graph=plan and stages.of_plan(plan),
         findings=findings[:_FINDINGS_ON_A_PAGE],
-        command=plan and shlex.join(["sfg", "run", plan.id]),
+        command=plan and _command(plan),
         describing=describing,
     )

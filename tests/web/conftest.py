@@ -1,0 +1,29 @@
+import contextlib
+
+import pytest
+
+from support import showcase as sample
+from support.dashboard import dashboard
+from support.model import ModelServer, serving
+from support.project import Project
+
+
+@pytest.fixture(scope="session")
+def showcase(tmp_path_factory):
+    """Shared, so no test may change it."""
+    project = Project.create(tmp_path_factory.mktemp("showcase").resolve(), "slugify")
+    with serving(ModelServer()) as model:
+        sample.build(project, model)
+    return project
+
+
+@pytest.fixture(scope="module")
+def shown(showcase):
+    with dashboard(showcase) as client:
+        yield client
+
+
+@pytest.fixture
+def serve():
+    with contextlib.ExitStack() as stack:
+        yield lambda *arguments: stack.enter_context(dashboard(*arguments))
