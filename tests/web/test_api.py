@@ -22,7 +22,6 @@ STAGE = "/api/runs/fold-accents/stages"
         (f"{STAGE}/plan/log", "log fold-accents plan"),
         (f"{STAGE}/plan/log?prompt=true", "log fold-accents plan --prompt"),
         ("/api/stats?by=stage&days=7", "stats --by stage --days 7"),
-        ("/api/catalog", "validate"),
         ("/api/catalog/feature.pipeline.yaml", "plan feature"),
     ],
 )
@@ -31,6 +30,13 @@ def test_a_route_gives_what_its_verb_prints(shown, showcase, address, command):
     assert not given.pop("next_page", None)
     assert not given.pop("unreadable", None)
     assert given == showcase.json(*command.split(), code=None)
+
+
+def test_the_catalog_is_validated_without_the_request_files(shown, showcase):
+    given, printed = shown.get("/api/catalog").json(), showcase.json("validate", code=1)
+    assert given["findings"]
+    catalog = [path for path in printed["files"] if not path.startswith("runs/")]
+    assert given == printed | {"files": catalog}
 
 
 def test_answers_fit_the_openapi_document(shown):

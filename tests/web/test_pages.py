@@ -87,7 +87,7 @@ def test_a_run(shown, showcase):
         "3 files changed so far",
     ):
         assert said in words(page)
-    assert 'aria-label="security: skipped"' in page.text
+    assert "<title>security: skipped</title>" in page.text
     assert re.search(r'aria-label="Attempt 1, failed: \S+ Attempt 2, succeeded', page.text)
 
 
@@ -110,7 +110,7 @@ def test_an_agents_prompt_transcript_and_artifacts(shown):
     here = f"{RUN}/stages/plan/attempts/1"
     assert "You are the team's architect." in words(shown.get(f"{here}/prompt"))
     transcript = shown.get(f"{here}/transcript")
-    assert in_order(words(transcript), "I will read", "read slugify.py", "read tests.pyfailed")
+    assert in_order(words(transcript), "I will read", "read slugify.py", "read tests.py failed")
     assert transcript.text.count('<details class="card call">') == 6
     plan = shown.get(f"{here}/artifacts/plan.md").text
     assert '<td class="right">low</td>' in plan
@@ -201,7 +201,7 @@ def test_a_corrupt_run_is_one_error_row(project, serve):
     web = serve(project)
     page = web.get("/")
     assert sorted(listed(page)) == ["blob", "cut", "empty", "gone", "r"]
-    assert words(page).count("unreadable") - words(page).count("skipped unreadable") == 4
+    assert page.text.count("</svg>unreadable</span>") == 4
     assert "run.json is damaged" in words(web.get("/runs/cut"))
     assert sorted(web.get("/api/runs").json()["unreadable"]) == ["blob", "cut", "empty", "gone"]
     for address in ("/runs/r", "/insights", "/metrics", "/api/waiting"):

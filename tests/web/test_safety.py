@@ -5,6 +5,8 @@ import socket
 
 import pytest
 
+from sfg.web import api, metrics
+from sfg.web.pages import catalog, gates, insights, runs, stages
 from support.dashboard import crawl
 from support.project import chain
 
@@ -18,9 +20,6 @@ def files_of(project):
 
 
 def test_crawling_every_route_changes_nothing(showcase, serve):
-    from sfg.web import api, metrics
-    from sfg.web.pages import catalog, gates, insights, runs, stages
-
     before = showcase.refs(), showcase.every_object(), files_of(showcase)
     web = serve(showcase)
     responses = crawl(web)

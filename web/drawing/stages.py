@@ -47,7 +47,7 @@ def _replays(stage: StageRecord, most: int) -> str:
     """The record counts them only while the loop lasts."""
     if not stage.ended:
         return f"{stage.replays} of {count(most + stage.extra_replays, 'replay')}"
-    verdicts = (a.envelope and a.envelope.feedback_loop for a in stage.attempts[:-1])
+    verdicts = (a.envelope.feedback_loop for a in stage.attempts[:-1] if a.envelope)
     return count(sum(v is not None and v.action != "continue" for v in verdicts), "replay")
 
 
