@@ -7,8 +7,9 @@ from msgspec import Struct
 from sfg.catalog.errors import SfgError
 from sfg.gitstore.codec import read_record
 from sfg.gitstore.records import RunRecord
-from sfg.gitstore.stats import By, Sample, Stats, day_of, samples_of, summarize
+from sfg.gitstore.stats import By, Sample, Stats, samples_of, summarize
 from sfg.gitstore.store import Store
+from sfg.gitstore.views import day_of
 
 DAYS, MOST_DAYS = 30, 36_500
 

@@ -1,7 +1,7 @@
 """The runs as a list to filter and page through. The archive is read only once it is reached."""
 
 from collections.abc import Iterator
-from datetime import UTC, date
+from datetime import date
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -53,7 +53,7 @@ class Filter(NamedTuple):
         if self.pipeline and not (run and run.pipeline == self.pipeline):
             return False
         if self.since or self.until:
-            day = run and run.created_at.astimezone(UTC).date()
+            day = run and views.day_of(run.created_at)
             if not (day and (self.since or day) <= day <= (self.until or day)):
                 return False
         if not self.text:

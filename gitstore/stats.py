@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, timedelta
 from statistics import median
 from typing import Literal, NamedTuple, TypeVar
 
@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 
 from sfg.catalog.text import dollars, span
 from sfg.gitstore.records import Attempt, Gate, RunState, StageRecord, Usage
-from sfg.gitstore.views import total_usage
+from sfg.gitstore.views import day_of, total_usage
 
 By = Literal["pipeline", "stage", "role", "host", "model"]
 Step = Literal["day", "week", "month"]
@@ -72,10 +72,6 @@ class Stats(Struct, frozen=True, kw_only=True):
     """The most frequent first."""
     left_out: int
     """Runs that are damaged, or in an archive that this clone has not fetched."""
-
-
-def day_of(moment: datetime) -> date:
-    return moment.astimezone(UTC).date()
 
 
 def samples_of(state: RunState, roles: Mapping[str, str | None]) -> Iterator[Sample]:

@@ -1,7 +1,7 @@
 """What can be told from records alone, in the shapes that `--json` prints. Pure."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -214,6 +214,11 @@ def _stage_view(node: StageOutline, stage: StageRecord, interrupted: bool) -> St
         model=current.model if current else None,
         sandboxed=current.sandboxed if current else None,
     )
+
+
+def day_of(moment: datetime) -> date:
+    """Budgets, filters and figures all go by UTC, so that every clone agrees."""
+    return moment.astimezone(UTC).date()
 
 
 def total_usage(attempts: tuple[Attempt, ...]) -> Usage:

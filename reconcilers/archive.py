@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sfg.catalog.reasons import Reason
 from sfg.gitstore.records import Origin, RunRecord
-from sfg.reconcilers.budgets import day_of
+from sfg.gitstore.views import day_of
 
 
 def to_fold(runs: Iterable[RunRecord], keep: int, now: datetime) -> list[RunRecord]:
@@ -15,7 +15,7 @@ def to_fold(runs: Iterable[RunRecord], keep: int, now: datetime) -> list[RunReco
         key=lambda run: ((run.ended_at or run.created_at).timestamp(), run.id),
     )
     old = (run for run in ended[:-keep] if not run.awaits_delivery)
-    return [run for run in old if day_of(now) not in run.totals.by_day]
+    return [run for run in old if str(day_of(now)) not in run.totals.by_day]
 
 
 def tombstone(run: RunRecord) -> RunRecord | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, time, timedelta
 
 from sfg.gitstore.records import Gate, Overrun, Usage
-from sfg.gitstore.views import limits_of, measured
+from sfg.gitstore.views import day_of, limits_of, measured
 from sfg.reconcilers.draft import Draft
 from sfg.reconcilers.messages import CallAsked, Permit, Spent
 
@@ -17,15 +17,11 @@ _NAMES = {
 }
 
 
-def day_of(moment: datetime) -> str:
-    return moment.astimezone(UTC).date().isoformat()
-
-
 def record_spending(draft: Draft, event: Spent) -> None:
     attempt = draft.stage(event.stage).last
     if attempt is None or (attempt.number, attempt.state) != (event.attempt, "running"):
         return
-    totals, usage, day = draft.run.totals, event.usage, day_of(draft.now)
+    totals, usage, day = draft.run.totals, event.usage, str(day_of(draft.now))
     draft.edit_attempt(event.stage, usage=attempt.usage + usage)
     by_day = totals.by_day | {day: totals.by_day.get(day, Usage()) + usage}
     draft.edit_totals(usage=totals.usage + usage, by_day=by_day)
@@ -47,7 +43,7 @@ def overrun(draft: Draft, *, spends: bool) -> Overrun | None:
 
 
 def _limits(draft: Draft) -> Iterator[Overrun]:
-    run, budget, day = draft.run, draft.turn.manifest.budget, day_of(draft.now)
+    run, budget, day = draft.run, draft.turn.manifest.budget, str(day_of(draft.now))
     yield from limits_of(run, budget, _working_seconds(draft))
     if not draft.plan.agents:
         return
@@ -94,7 +90,7 @@ def lapses_at(gate: Gate) -> datetime | None:
     """A daily limit's gate is not needed once its day is over."""
     if gate.overrun is None or not gate.overrun.limit.startswith("daily"):
         return None
-    return datetime.combine(gate.opened_at.astimezone(UTC).date() + timedelta(days=1), time(), UTC)
+    return datetime.combine(day_of(gate.opened_at) + timedelta(days=1), time(), UTC)
 
 
 def expire_lapsed_gate(draft: Draft) -> None:

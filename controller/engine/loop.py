@@ -29,7 +29,7 @@ from sfg.gitstore.records import RunRecord, Usage
 from sfg.gitstore.refs import LostRaceError
 from sfg.gitstore.remote import RemoteError
 from sfg.gitstore.store import Store
-from sfg.reconcilers.budgets import day_of
+from sfg.gitstore.views import day_of
 from sfg.reconcilers.request import Backlog
 from sfg.reconcilers.run import PATIENCE, wants_a_controller
 
@@ -259,7 +259,7 @@ class Controller:
 
     def _room_for(self, driver: Driver, place: int) -> Room:
         busy = sum(other.busy for other in self._drivers.values())
-        today = day_of(datetime.now(UTC))
+        today = str(day_of(datetime.now(UTC)))
         days = (run.totals.by_day for run in self._runs.values() if run.id != driver.run.id)
         is_willing = not self.stopping and driver.run.id not in self._unfit
         return Room(

@@ -11,6 +11,7 @@ from sfg.catalog.text import printable
 LINES = 1_000
 LONGEST_LINE = 2_000
 _PAGE_OF_TEXT = re.compile(rb"(?:[^\n]*\n){1,%d}" % LINES)
+_REST_OF_CHARACTER = re.compile(rb"[\x80-\xbf]{1,3}")
 _MOST_BYTES = 128 * KIB
 T = TypeVar("T")
 
@@ -49,7 +50,7 @@ def _end_of_page(content: bytes, start: int) -> int:
     limit = start + _MOST_BYTES
     if len(content) <= limit and content.count(b"\n", start) < LINES:
         return len(content)
-    found = _PAGE_OF_TEXT.match(content, start, limit)
+    found = _PAGE_OF_TEXT.match(content, start, limit) or _REST_OF_CHARACTER.match(content, limit)
     return found.end() if found else limit
 
 
