@@ -21,7 +21,9 @@ def test_links_lead_somewhere(page):
     for path, _, anchor in (
         link.partition("#") for link in re.findall(r"\]\((?!https:)(.+?)\)", page.read_text())
     ):
-        headings = re.findall(r"(?m)^#+ (.+)", (page.parent / (path or page.name)).read_text())
+        linked = page.parent / (path or page.name)
+        assert linked.exists()
+        headings = re.findall(r"(?m)^#+ (.+)", linked.read_text() if anchor else "")
         assert not anchor or anchor in [
             re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
         ]
