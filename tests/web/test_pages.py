@@ -97,6 +97,13 @@ def test_a_failure_and_its_evidence_come_first(shown):
     assert "requirements.lock" in said.partition("failed pinned")[2].partition("Asked by")[0]
 
 
+def test_a_run_with_no_result_shows_its_changes_so_far(project, serve):
+    project.run(chain("echo first > a", "echo second > b; false", "true"), code=1)
+    web = serve(project)
+    assert "2 files changed so far" in words(web.get("/runs/r"))
+    assert in_order(words(web.get("/runs/r/diff")), "Changes so far up to s2", "first", "second")
+
+
 def test_each_attempt_has_its_own_evidence_and_diff(shown):
     first, second = (f"{RUN}/stages/build~1/attempts/{n}" for n in (1, 2))
     assert "NameError" in words(shown.get(first))

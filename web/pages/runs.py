@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
-from sfg.catalog.errors import SfgError
+from sfg.catalog.errors import NotFoundError, SfgError
 from sfg.gitstore import queries, standing, views
 from sfg.gitstore.listing import STATES, Listing
 from sfg.gitstore.records import Attempt, RunState
@@ -21,6 +21,12 @@ router = APIRouter()
 _RUNS_ON_A_PAGE = 50
 _STAGES_ON_A_PAGE = 400
 _MOST_FAILURES = 3
+
+
+class Code(NamedTuple):
+    commit: str
+    stage: str | None
+    """Where it stands, if it is not the result."""
 
 
 class Failure(NamedTuple):
@@ -70,7 +76,7 @@ def run(visit: Visiting, run_id: str, page: PageNumber = 1) -> HTMLResponse:
         }
     if record.base and (latest := _latest_code(stored.state)):
         with contextlib.suppress(SfgError):  # A partial clone may lack the files.
-            values |= {"diff": reader.diff(record.base, latest[0]), "diff_at": latest[1]}
+            values["diff"] = reader.diff(record.base, latest.commit)
     return visit.page(
         "run.html",
         run=detail,
@@ -82,13 +88,19 @@ def run(visit: Visiting, run_id: str, page: PageNumber = 1) -> HTMLResponse:
     )
 
 
-def _latest_code(state: RunState) -> tuple[str, tuple[str, ...]] | None:
-    """The result, or else what waits at a gate, and the page that shows it."""
-    run = state.run
-    if run.result:
-        return run.result, ("runs", run.id, "diff")
-    waiting = (g for g in state.gates.values() if g.state == "open" and g.kind != "budget")
-    return next(((gate.subject, ("runs", run.id, "gates", gate.id)) for gate in waiting), None)
+def _latest_code(state: RunState) -> Code | None:
+    """The result, or else what waits at a gate, or else what the last attempt to end left."""
+    if state.run.result:
+        return Code(state.run.result, None)
+    for gate in state.gates.values():
+        if gate.state == "open" and gate.kind != "budget":
+            return Code(gate.subject, gate.stage)
+    left = [
+        (attempt.ended_at, Code(attempt.snapshot, stage.id))
+        for stage in state.stages.values()
+        if (attempt := stage.last) and attempt.ended_at and attempt.snapshot
+    ]
+    return max(left)[1] if left else None
 
 
 def _failures(visit: Visit, run: RunDetail, state: RunState) -> Iterator[Failure]:
@@ -112,6 +124,10 @@ def last_output(visit: Visit, run_id: str, stage: str, attempt: Attempt | None, 
 
 @router.get("/runs/{run_id}/diff")
 def changes(visit: Visiting, run_id: str, page: PageNumber = 1) -> HTMLResponse:
-    stored = visit.store.load(run_id)
-    diff = visit.reader.diff(*queries.ends_of_change(visit.store, stored))
-    return visit.page("changes.html", record=stored.state.run, diff=diff, page=diff.page(page))
+    state = visit.store.load(run_id).state
+    if state.run.base is None or (latest := _latest_code(state)) is None:
+        raise NotFoundError(f"No stage of {run_id} has left any code. It is {state.run.state}.")
+    diff = visit.reader.diff(state.run.base, latest.commit)
+    return visit.page(
+        "changes.html", record=state.run, stage=latest.stage, diff=diff, page=diff.page(page)
+    )
