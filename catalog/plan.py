@@ -94,6 +94,14 @@ class Plan(Model):
         found = self.by_id[stage.partition("~")[0]]
         return found.legs.get(stage, found) if found.hosts else found
 
+    def confined(self) -> "Plan":
+        """With the sandbox required wherever it was left to the machine."""
+        strict = {"sandbox": "required"}
+        stages = [s if s.sandbox == "off" else s.model_copy(update=strict) for s in self.stages]
+        # `model_copy` would keep what was cached of the old stages.
+        fields = {name: getattr(self, name) for name in self.model_fields_set}
+        return Plan.model_construct(**fields | {"stages": tuple(stages)})
+
     def ancestors(self, stage: str) -> set[str]:
         return self._reach(stage, forward=False)
 

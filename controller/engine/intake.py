@@ -156,6 +156,8 @@ class Intake:
         if home == "local" and asked.branch:
             base = self._repo.branch_tip(asked.branch)
         base = base or bases.commit(named)
+        if is_fork := tip is None and bases.is_fork(named, base):
+            plan = plan.confined()
         runs_here = set(request.labels_of(asked, plan)) <= set(self._labels) and (
             home == "local" or manifest.executor == "local"
         )
@@ -163,7 +165,6 @@ class Intake:
             self._repo, manifest, plan, base, of_this_machine=runs_here and not for_others
         )
         place = str(self._store.remote) if home == "remote" else "This clone"
-        is_fork = tip is None and bases.is_fork(named, base)
         return Facts(manifest, plan, (), base, tip, next(found, None), place, is_fork)
 
     def record(self, verdict: Verdict, letters: Sequence[Letter] = ()) -> None:

@@ -167,12 +167,26 @@ def test_a_timeout_leaves_a_program_time_to_clean_up(project):
     assert "tidied" in project.sfg("log", "r", "s1").stdout
 
 
-def test_where_there_is_none_auto_goes_without_and_required_refuses(project):
+def hide_the_sandbox(project):
     programs = project.scratch / "programs"
     programs.mkdir()
     for name in ("git", "sh", "sfg"):
         (programs / name).symlink_to(shutil.which(name, path=PATH))
     project.env["PATH"] = str(programs)
+
+
+def test_a_forks_code_never_goes_without(team, project):
+    author = team.clone("author")
+    author.commit({"code": "Theirs."})
+    author.git("push", "-q", "origin", "HEAD:refs/pull/1/head")
+    team.request(chain("true"), base="refs/pull/1/head")
+    hide_the_sandbox(project)
+    project.sfg("reconcile", code=1)
+    assert (project.status()["state"], project.status()["reason"]) == ("rejected", "no_sandbox")
+
+
+def test_where_there_is_none_auto_goes_without_and_required_refuses(project):
+    hide_the_sandbox(project)
     assert project.run(chain("true"))["by_id"]["s1"]["sandboxed"] is False
     run = project.run(chain("true", {"run": "true", "sandbox": "required"}), name="q", code=1)
     assert (run["state"], run["reason"]) == ("rejected", "no_sandbox")
