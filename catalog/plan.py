@@ -99,8 +99,8 @@ class Plan(Model):
         strict = {"sandbox": "required"}
         stages = [s if s.sandbox == "off" else s.model_copy(update=strict) for s in self.stages]
         # `model_copy` would keep what was cached of the old stages.
-        fields = {name: getattr(self, name) for name in self.model_fields_set}
-        return Plan.model_construct(**fields | {"stages": tuple(stages)})
+        kept = {name: getattr(self, name) for name in self.model_fields_set - {"stages"}}
+        return Plan.model_construct(stages=tuple(stages), **kept)
 
     def ancestors(self, stage: str) -> set[str]:
         return self._reach(stage, forward=False)

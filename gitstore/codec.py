@@ -36,7 +36,7 @@ def read_record(objects: Objects, tip: str, path: str, kind: type[T], owner: str
     try:
         content = objects.file(tip, path)
     except ObjectError as error:
-        raise UnreadableRecordError(f"{owner} is damaged. {error}") from None
+        raise UnreadableRecordError(f"{owner} cannot be read. {error}") from None
     if content is None:
         raise UnreadableRecordError(f"{owner} is damaged: it has no {path}.")
     return decode(content, kind, f"{owner}:{path}")

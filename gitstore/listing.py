@@ -33,6 +33,10 @@ class Row(NamedTuple):
     def is_over(self) -> bool:
         return self.record is not None and self.record.ended
 
+    @property
+    def message(self) -> str | None:
+        return views.summarize(self.record, holder_alive=True).message if self.record else None
+
     def is_in(self, state: str) -> bool:
         return self.state == state or (state == "waiting" and bool(self.gates))
 

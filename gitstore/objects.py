@@ -14,6 +14,7 @@ from sfg.catalog.errors import SfgError
 
 FILE, EXECUTABLE, LINK = FileMode.BLOB, FileMode.BLOB_EXECUTABLE, FileMode.LINK
 TREE, SUBMODULE = FileMode.TREE, FileMode.COMMIT
+PARTIAL = "This partial clone lacks the files. Get them with: git fetch --refetch --no-filter"
 
 
 class ObjectError(SfgError):
@@ -43,18 +44,29 @@ class Objects:
     def __contains__(self, object_id: str) -> bool:
         return object_id in self.backend.odb
 
+    @property
+    def is_partial(self) -> bool:
+        return any(setting.name.endswith(".promisor") for setting in self.backend.config)
+
     def _get(self, object_id: str) -> pygit2.Object:
         try:
             return self.backend[object_id]
         except (KeyError, ValueError, OSError, pygit2.GitError):
-            raise ObjectError(f"The git object {object_id[:12]} is missing or damaged.") from None
+            raise self._unreadable(object_id) from None
+
+    def _unreadable(self, object_id: str) -> ObjectError:
+        damage = f"The git object {object_id[:12]} is missing or damaged."
+        return ObjectError(PARTIAL if self.is_partial else damage)
 
     def read(self, blob: str) -> bytes:
         return self._get(blob).read_raw()
 
     def size(self, blob: str) -> int:
         """Without reading the blob, which may be huge."""
-        return self.backend.odb.read_header(blob)[1]
+        try:
+            return self.backend.odb.read_header(blob)[1]
+        except KeyError:
+            raise self._unreadable(blob) from None
 
     def commit(self, commit: str) -> pygit2.Commit:
         if not isinstance(found := self._get(commit), pygit2.Commit):

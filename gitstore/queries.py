@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sfg.catalog.errors import NotFoundError
 from sfg.catalog.text import listing, suggestion
 from sfg.gitstore import views
+from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.decisions import review_files
 from sfg.gitstore.index import Runs
 from sfg.gitstore.intents import Committed, strays
@@ -171,11 +172,23 @@ def _decision_notices(
             yield posted.run, f"In the inbox, for `sfg reconcile`: {what} for {posted.run}."
 
 
-def waiting(store: Store, only: str | None = None) -> list[RunDetail]:
-    """The runs that have an open gate, oldest first. They may be running as well."""
-    ids = [only] if only else [run.id for run in store.runs().records.values() if not run.ended]
-    runs = (run_detail(store, run_id) for run_id in ids)
-    return [run for run in runs if any(gate.state == "open" for gate in run.gates)]
+def waiting(store: Store, only: str | None = None) -> tuple[list[RunDetail], dict[str, str]]:
+    """The runs that have an open gate, oldest first, and why others could not be read.
+
+    A run may be running as well.
+    """
+    runs, unreadable = [], dict[str, str]()
+    if only:
+        runs.append(run_detail(store, only))
+    else:
+        records, damaged = store.runs()
+        unreadable |= damaged
+        for run in (run for run in records.values() if not run.ended):
+            try:
+                runs.append(run_detail(store, run.id))
+            except UnreadableRecordError as error:
+                unreadable[run.id] = str(error)
+    return [run for run in runs if any(gate.state == "open" for gate in run.gates)], unreadable
 
 
 def stages_in_order(store: Store, stored: Stored) -> Iterator[StageRecord]:

@@ -40,6 +40,7 @@ class RunList(Struct):
 class Waiting(Struct):
     runs: list[views.RunDetail]
     waiting: list[views.GateView]
+    unreadable: dict[str, str]
 
 
 _SHAPES = (Problem, RunList, Waiting, views.RunDetail, Envelope, Verification, Stats)
@@ -91,10 +92,9 @@ def runs(
 @router.get("/waiting", responses=_gives(Waiting))
 def waiting(visit: Visiting) -> Response:
     """`sfg status --waiting`"""
-    rows = reversed(Listing(visit.store).live)
-    found = [queries.run_detail(visit.store, row.id) for row in rows if row.gates]
+    found, unreadable = queries.waiting(visit.store)
     gates = [gate for run in found for gate in run.gates if gate.state == "open"]
-    return _as_status(visit, Waiting(found, gates))
+    return _as_status(visit, Waiting(found, gates, unreadable))
 
 
 @router.get("/runs/{run_id}", responses=_gives(views.RunDetail))

@@ -42,8 +42,10 @@ def _explain(request: Request, error: Exception) -> Response:
         case RequestValidationError():
             status = 422
             message = " ".join(f"`{e['loc'][-1]}`: {e['msg']}." for e in error.errors())
+        case NotFoundError():
+            status, message = 404, str(error)
         case SfgError():
-            status, message = 404 if isinstance(error, NotFoundError) else 500, str(error)
+            status, message = 500, request.app.state.site.reader.why(error)
         case _:
             status, message = 500, "This could not be shown. The output of `sfg web` says why."
     if request.url.path.startswith("/api/"):

@@ -18,7 +18,9 @@ from sfg.catalog.validation import Validation, validate
 from sfg.gitstore import queries
 from sfg.gitstore.addresses import GITHUB, host_and_path
 from sfg.gitstore.changes import Change
+from sfg.gitstore.git import GitError
 from sfg.gitstore.history import History
+from sfg.gitstore.objects import PARTIAL
 from sfg.gitstore.records import Attempt, RunRecord
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store
@@ -121,6 +123,11 @@ class Reader:
     def _check(self, commit: str) -> Checked:
         catalog = Catalog(_WithoutRequests(self.store, commit), self._machine)
         return Checked(commit, catalog, validate(catalog))
+
+    def why(self, error: SfgError) -> str:
+        """Git is kept from fetching, and its own words for that would mislead."""
+        is_lack = isinstance(error, GitError) and self._repo.objects.is_partial
+        return PARTIAL if is_lack else str(error)
 
     def on_github(self, manifest: Manifest) -> str | None:
         """The address of the repository's pages, if it is on a GitHub."""

@@ -20,6 +20,7 @@ def stats(store: Store, by: By, days: int, pipeline: str | None, *, as_json: boo
         say_json(found)
     elif not found.groups:
         what = "run" if by == "pipeline" else "stage" if by == "stage" else f"stage with a {by}"
+        what += f" of the pipeline `{one_line(pipeline)}`" if pipeline else ""
         say(
             f"No {what} has ended since {found.since}. `--days 0` looks at all."
             if days

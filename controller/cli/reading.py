@@ -59,10 +59,12 @@ def _run_page(store: Store, run_id: str) -> Page:
 
 
 def _waiting_page(store: Store, run_id: str | None) -> Page:
-    runs = queries.waiting(store, run_id)
+    runs, unreadable = queries.waiting(store, run_id)
     lines = [line for run in runs for line in ("", render.headline(run), *render.questions(run))]
     gates = [gate for run in runs for gate in run.gates if gate.state == "open"]
-    return Page(lines[1:] or ["Nothing waits for a person."], {"runs": runs, "waiting": gates})
+    lines = lines[1:] or ["Nothing waits for a person."]
+    lines += (f"{paint('note', 'yellow')}: {one_line(why, 600)}" for why in unreadable.values())
+    return Page(lines, {"runs": runs, "waiting": gates}, list(unreadable.values()))
 
 
 def _overview(store: Store, with_archive: bool) -> Page:

@@ -81,10 +81,15 @@ def test_a_line_longer_than_a_page_is_broken_between_characters():
 
 
 def test_calls_are_folded_with_their_results():
-    entries = ["I will look.", '→ read {"path": "a.py"}', '→ read {"path": "b.py"}', "  one\n  two"]
+    entries = [
+        "→ Next I will look.",
+        '→ read {"path": "a.py"}',
+        '→ read {"path": "b.py"}',
+        "  one\n  two",
+    ]
     entries += ["  ✗ No such file", '→ bash {"command": "ls"}', "  a.py", "Done."]
     said, both, one, done = transcript.turns(json.dumps({"transcript": entries}).encode())
-    assert (said.said, done.said) == ("I will look.", "Done.")
+    assert (said.said, done.said) == ("→ Next I will look.", "Done.")
     assert (both.gist, both.results, both.failed) == ("a.py", ["one\ntwo", "✗ No such file"], True)
     assert (one.gist, one.results, one.failed) == ("ls", ["a.py"], False)
 

@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 import yaml
 
+from sfg.gitstore.objects import Objects
 from support.dashboard import links_in, words
 from support.project import chain, diamond, until
 
@@ -130,6 +131,12 @@ def test_a_gate_shows_what_is_under_review(shown):
     assert "approve by Test User" in words(shown.get("/runs/release-1-1/gates/sign-off-1"))
 
 
+def test_a_question_is_shown_as_it_was_asked(project, serve):
+    question = "Delete src/*/cache/* and pkg/__init__.py? [2*3*4](a) `b`"
+    project.run(chain({"ask": question}), code=2)
+    assert question in words(serve(project).get("/runs/r/gates/s1-1"))
+
+
 def test_the_command_the_file_and_the_link_each_answer_the_gate(project, serve):
     project.git("remote", "add", "origin", "git@github.com:acme/shop.git")
     others = {f"runs/{name}.run.yaml": {"pipeline": "p"} for name in ("file", "link")}
@@ -181,6 +188,41 @@ def test_a_bare_clone_is_enough(showcase, serve):
     assert "feature" in words(web.get("/catalog"))
 
 
+def test_a_mirror_follows_a_run_into_the_archive(project, serve):
+    project.settings["keep_runs"] = 1
+    project.run(chain({"ask": "Go?"}), code=2)
+    mirror = project.clone("--mirror", name="runs.git")
+    web = serve(mirror)
+    assert "Needs a person" in words(web.get("/"))
+    project.sfg("answer", "r", "s1-1", "approve")
+    project.sfg("reconcile")
+    project.commit({"runs/later.run.yaml": {"pipeline": "absent"}})
+    project.sfg("reconcile", code=1)
+    mirror.git("fetch", "--prune")
+    assert mirror.git("for-each-ref", "refs/sfg/runs/r") == ""
+    assert listed(web.get("/?state=succeeded")) == ["r"]
+
+
+def test_a_partial_clone_says_what_it_lacks_and_how_to_get_it(project, serve):
+    project.run(chain("seq 9000 | tee many > $SFG_ARTIFACTS/n", {"ask": "Go?"}), code=2)
+    project.git("config", "uploadpack.allowFilter", "true")
+    clone = project.clone("--mirror", "--filter=blob:limit=20k")
+    web, cure = serve(clone), "git fetch --refetch --no-filter"
+    assert in_order(words(web.get("/runs/r/gates/s2-1")), "Go?", cure, "sfg answer r s2-1")
+    assert cure in words(web.get("/runs/r/diff"))
+    clone.git(*cure.split()[1:])
+    assert "1 file changed" in words(web.get("/runs/r/gates/s2-1"))
+
+
+def test_a_queued_run_says_what_it_waits_for(team, project, serve):
+    team.request(chain("true"), runs_on=["gpu"])
+    project.sfg("reconcile")
+    web = serve(project)
+    for address in ("/", "/runs/r"):
+        assert "For a controller labelled gpu." in words(web.get(address))
+    assert "Not pushed" not in words(serve(team.origin).get("/"))
+
+
 def test_paging_goes_on_through_the_archive(project, serve):
     project.settings["keep_runs"] = 3
     project.request(chain("echo kept > file"), name="old")
@@ -213,6 +255,16 @@ def test_a_corrupt_run_is_one_error_row(project, serve):
     assert sorted(web.get("/api/runs").json()["unreadable"]) == ["blob", "cut", "empty", "gone"]
     for address in ("/runs/r", "/insights", "/metrics", "/api/waiting"):
         assert web.get(address).status_code == 200
+
+
+def test_a_damaged_run_hides_no_other_question(project, serve):
+    project.run(chain({"ask": "Go?"}), {"runs/cut.run.yaml": {"pipeline": "p"}}, code=2)
+    objects, ref = Objects(project.path / ".git"), "refs/sfg/runs/cut"
+    tree = objects.write_tree({"stages/s1/stage.json": b"{"}, project.git("rev-parse", ref))
+    project.git("update-ref", ref, project.git("commit-tree", "-m", "Cut", tree))
+    given = serve(project).get("/api/waiting").json()
+    assert ([run["id"] for run in given["runs"]], list(given["unreadable"])) == (["r"], ["cut"])
+    assert in_order(project.sfg("status", "--waiting").stdout, "Go?", "stage.json is damaged")
 
 
 def test_huge_logs_and_diffs_are_paged(project, serve):

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from sfg.gitstore.codec import decode
 
+_CALL = re.compile(r'→ (\S+) ([{\["].*|null)')
 _FIRST_TEXT = re.compile(r'\{"\w+": "((?:[^"\\]|\\.)+)"')
 
 
@@ -42,11 +43,10 @@ def _grouped(entries: Iterable[str]) -> list[Turn]:
     found: list[Turn] = []
     for entry in entries:
         unanswered = found[-1] if found and len(found[-1].calls) > len(found[-1].results) else None
-        if entry.startswith("→ "):
+        if call := _CALL.fullmatch(entry):
             if unanswered is None or unanswered.results:
                 found.append(Turn("", [], []))
-            name, _, arguments = entry[2:].partition(" ")
-            found[-1].calls.append((name, arguments))
+            found[-1].calls.append((call[1], call[2]))
         elif entry and not entry.startswith("  "):
             found.append(Turn(entry, [], []))
         elif latest := next((turn for turn in reversed(found) if turn.calls), None):

@@ -11,6 +11,8 @@ from fastapi.responses import HTMLResponse
 from sfg.catalog.errors import NotFoundError
 from sfg.catalog.text import one_line
 from sfg.gitstore import answers, decisions, queries
+from sfg.gitstore.git import GitError
+from sfg.gitstore.objects import ObjectError
 from sfg.gitstore.records import Attempt, DecisionEntry, Gate, RunRecord, artifact_folder
 from sfg.gitstore.store import Stored
 from sfg.web.content.artifacts import Artifacts, Preview, addressable
@@ -46,18 +48,24 @@ def gate(visit: Visiting, run_id: str, gate_id: str, page: PageNumber = 1) -> HT
     run = stored.state.run
     if (found := stored.state.gates.get(gate_id)) is None:
         raise NotFoundError(f"{run_id} has no gate `{one_line(gate_id)}`.")
-    diff = visit.reader.diff(run.base, found.subject) if found.kind != "budget" else None
+    notices = queries.detail_of(visit.store, stored).notices if found.state == "open" else []
+    review: dict[str, object] = {"works": [], "diff": None}
+    try:
+        review["works"] = list(_under_review(visit, stored, found)) if page == 1 else []
+        if found.kind != "budget":
+            diff = visit.reader.diff(run.base, found.subject)
+            review |= {"diff": diff, "page": diff.page(page)}
+    except (GitError, ObjectError) as error:
+        notices = [f"Not all that is under review is shown. {visit.reader.why(error)}", *notices]
     return visit.page(
         "gate.html",
         record=run,
         gate=found,
-        notices=queries.detail_of(visit.store, stored).notices if found.state == "open" else [],
+        notices=notices,
         expected=answers.EXPECTED,
         ways=list(_ways(visit, run, found)),
         by_hand=shlex.join([run.id, str(found.stage) if found.kind == "manual" else found.id]),
-        works=list(_under_review(visit, stored, found)) if page == 1 else [],
-        diff=diff,
-        page=diff and diff.page(page),
+        **review,
     )
 
 
