@@ -4,11 +4,12 @@ Files are read when they are first needed, so a broken one holds up only the run
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Literal
 
-from sfg.catalog import names
+from sfg.catalog import names, pack
 from sfg.catalog.compiler import Sources, compile_pipeline
 from sfg.catalog.document import Node, load
 from sfg.catalog.errors import SfgError
@@ -17,6 +18,7 @@ from sfg.catalog.layout import manifests_in
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.mcp import Machine
 from sfg.catalog.model import bind
+from sfg.catalog.pack import Pack, WithPacks
 from sfg.catalog.payloads import mismatches, scalars_wanted_as_text
 from sfg.catalog.plan import Plan
 from sfg.catalog.request import Request, Task, TaskFile, pull_request_in
@@ -29,7 +31,8 @@ Kind = Literal["pipeline", "task", "trigger"]
 
 class Catalog:
     def __init__(self, tree: FileTree, machine: Machine | None = None) -> None:
-        self.tree, self._machine = tree, machine or Machine()
+        self.tree, self._machine = WithPacks(tree), machine or Machine()
+        self._manifest_root = Node.of({}, names.MANIFESTS[0])
         self.manifest_report = Report()
         self.manifest = self._read_manifest() or Manifest()
         """The defaults, if the manifest is absent or invalid."""
@@ -55,24 +58,42 @@ class Catalog:
                 report.error(root.at(*steps), "catalog.manifest_invalid", str(error))
         if problem := manifest.unfit_for_workers():
             report.error(root.at("executor"), "catalog.manifest_invalid", problem)
+        for name in (name for name in manifest.packs if not pack.exists(self.tree, name)):
+            message = f"There is no pack `{name}`.{suggestion(name, pack.built_in_names())}"
+            report.error(root.at("packs").key(name), "catalog.manifest_invalid", message)
         warn_of_unbuilt(manifest, [root], report)
+        self._manifest_root = root
         return manifest
 
     @cached_property
     def paths(self) -> list[str]:
         """Every file that the manifest does not exclude."""
         excluded = self.manifest.catalog.exclude
-        return [p for p in self.tree.paths() if not any(within(p, path) for path in excluded)]
+        own = self.tree.project.paths()
+        return [p for p in own if not any(within(p, path) for path in excluded)]
 
     def files(self, kind: Kind) -> list[str]:
         """The files under the kind's scan roots whose names fit, and roots that are files."""
         roots: tuple[str, ...] = getattr(self.manifest.catalog, f"{kind}s")
-        return [
+        own = [
             path
             for path in self.paths
             if path in roots
             or (self.is_named_as(kind, path) and any(within(path, r) for r in roots))
         ]
+        packs = self.manifest.packs if kind == "pipeline" else ()
+        return list(dict.fromkeys([*own, *(p for name in packs for p in self.pipelines_of(name))]))
+
+    def pipelines_of(self, name: str) -> list[str]:
+        """A pack's. They can be run whether or not the manifest names it."""
+        inside = (p for p in self.tree.paths() if p.startswith(f"{pack.FOLDER}/{name}/"))
+        found = [path for path in inside if names.kind_of(path) == "pipeline"]
+        return found if found and pack.exists(self.tree, name) else []
+
+    def pack(self, name: str, report: Report) -> Pack | None:
+        root = self._manifest_root
+        given = root.at("packs").child(name) if root.child("packs") else None
+        return pack.read_pack(self.tree, name, given or Node.of({}, root.path), report)
 
     def is_named_as(self, kind: Kind, path: str) -> bool:
         pattern: str = getattr(self.manifest.catalog.patterns, kind)
@@ -86,10 +107,10 @@ class Catalog:
         report.absorb(own)
         return node
 
-    def ids(self, kind: Kind) -> dict[str, list[str]]:
+    def ids(self, kind: Kind, besides: Iterable[str] = ()) -> dict[str, list[str]]:
         """The files of a kind by id. One whose id cannot be read goes by its file's name."""
         found = defaultdict(list)
-        for path in self.files(kind):
+        for path in dict.fromkeys([*self.files(kind), *besides]):
             node = self.document(path, kind, Report())
             found[(node and node.at("id").spelling) or names.stem(path)].append(path)
         return dict(found)
@@ -98,12 +119,27 @@ class Catalog:
         if path not in self._plans:
             own = Report()
             root = self.document(path, "pipeline", own)
-            sources = Sources(self.tree, self.manifest, self._machine)
-            plan = compile_pipeline(root, sources, own) if root else None
-            self._plans[path] = plan, own
+            self._plans[path] = self._compile(root, own) if root else None, own
         plan, own = self._plans[path]
         report.absorb(own)
         return None if own.errors else plan
+
+    def _compile(self, root: Node, report: Report) -> Plan | None:
+        sources = Sources(self.tree, self.manifest, self._machine)
+        if (name := pack.pack_of(self.tree, root.path)) is None:
+            return compile_pipeline(root, sources, report)
+        if (found := self.pack(name, report)) is None:
+            return None
+        own = Report()
+        plan = compile_pipeline(root, sources._replace(pack=found), own)
+        for finding in own.findings:
+            # One line of the manifest mends this for all of the pack's stages.
+            if finding.code == "stage.missing_model":
+                message = f"The pack {name} needs a `model` here, or an `agent` that has its own."
+                report.error(self._manifest_root.key("agent"), finding.code, message)
+            else:
+                report.add(finding)
+        return plan
 
     def locate(self, kind: Kind, reference: Node, report: Report) -> str | None:
         """The file that an id or a path names. A path is from the root, or the naming file."""
@@ -116,7 +152,8 @@ class Catalog:
             report.error(reference, code, f"The repository has no file `{name}`.{hint}")
             return None
 
-        known = self.ids(kind)
+        of_pack = self.pipelines_of(name.partition("/")[0]) if kind == "pipeline" else []
+        known = self.ids(kind, of_pack)
         if len(found := known.get(name, [])) == 1:
             return found[0]
         if found:
@@ -197,7 +234,8 @@ def _fit_input(task: Task, node: Node, plan: Plan, report: Report) -> Task:
 
 
 def _check_grants(request: Request, node: Node, plan: Plan, report: Report) -> None:
-    for index, name in enumerate(request.allow_stages):
-        if name not in plan.by_id:
+    named = [(name, node.at("allow_stages", i)) for i, name in enumerate(request.allow_stages)]
+    for name, at in [*named, (request.until, node.at("until"))]:
+        if name is not None and name not in plan.by_id:
             message = f"`{plan.id}` has no stage `{name}`.{suggestion(name, plan.by_id)}"
-            report.error(node.at("allow_stages", index), "request.unknown_stage", message)
+            report.error(at, "request.unknown_stage", message)

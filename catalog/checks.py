@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from sfg.catalog.model import Count, Flag, Model, RepoPath, Text, Texts, listed
+from sfg.catalog.model import Count, Flag, Model, Name, RepoPath, Text, Texts, listed
 
 QuestionKind = Literal["free_text", "confirm", "artifact_backed", "multi_question"]
 Phase = Literal["emit", "after"]
@@ -15,7 +15,7 @@ CheckType = Literal[
 # For each type: the keys that it needs, and those that it may have besides.
 _KEYS: dict[str, tuple[set[str], set[str]]] = {
     "gate": ({"kind"}, set()),
-    "artifact": ({"when"}, {"basename", "path", "nonempty"}),
+    "artifact": ({"when"}, {"basename", "path", "nonempty", "template"}),
     "command": ({"run"}, {"cwd", "timeout_ms"}),
     "checklist": ({"items"}, set()),
     "payload_schema": (set(), set()),
@@ -38,6 +38,7 @@ class Check(Model):
     basename: RepoPath | None = None
     path: RepoPath | None = None
     nonempty: Flag = False
+    template: Name | None = Field(None, description="It must have this template's headings.")
     run: Text | None = None
     cwd: RepoPath | None = None
     timeout_ms: Count | None = None
@@ -70,6 +71,8 @@ class Check(Model):
             raise ValueError("An artifact check needs `path` or `basename`.")
         if "emit" in self.phases and self.type not in ("gate", "artifact"):
             raise ValueError(f"A check of type `{self.type}` can only run `after`.")
+        if self.template and "after" not in self.phases:
+            raise ValueError("A `template` is checked `after`. Add that to `when`.")
         if len(set(self.items)) < len(self.items):
             raise ValueError("A checklist's `items` must all differ.")
         return self
@@ -81,6 +84,8 @@ class Recovery(Model):
     mode: Literal["repair", "manual"] = Field(description="Try again unasked, or wait.")
     retry_safety: Literal["idempotent", "side_effecting"]
     max_attempts: Count | None = Field(None, description="Counts the stage's every attempt.")
+    counts: Literal["run", "round"] = Field("run", description="`round`: since it last succeeded.")
+    recipes: Flag = Field(False, description="Show how an earlier run mended the same failure.")
     include_failed_checks: Flag = Field(True, description="Show the next attempt the evidence.")
 
     @model_validator(mode="after")

@@ -11,9 +11,10 @@ from sfg.catalog.document import Node
 from sfg.catalog.findings import Report
 from sfg.catalog.gather import Gatherer, Written
 from sfg.catalog.manifest import Manifest
+from sfg.catalog.pack import Pack
 from sfg.catalog.payloads import SchemaError, resolve_schema, types_of
 from sfg.catalog.pipeline import PipelineFile
-from sfg.catalog.plan import Plan, Stage
+from sfg.catalog.plan import Plan, Stage, Stream
 from sfg.catalog.stage import Io, Requirement
 from sfg.catalog.tree import FileTree, UnreadableError
 from sfg.catalog.unbuilt import warn_of_unbuilt
@@ -21,14 +22,17 @@ from sfg.catalog.versions import VersionRange
 
 _KINDS = ("system_prompt", "run", "ask")
 # Keys that would have no effect on a kind of stage, and so are refused there.
-_AGENT_ONLY = ("model", "agent", "gate_kinds", "skill", "mcp", "role", "hosts", "project_context")
+_AGENT_ONLY = (
+    *("model", "agent", "gate_kinds", "skill", "mcp", "role", "hosts", "project_context"),
+    "templates",
+)
 _MEANINGLESS = {
     "agent": (),
     "command": _AGENT_ONLY,
     "ask": (
         *_AGENT_ONLY,
         *("verify", "secrets", "keep", "timeout_ms", "consequential", "clone_cap"),
-        *("writes", "sandbox"),
+        *("writes", "sandbox", "workstreams", "verdict", "skips", "discard", "on_call"),
     ),
 }
 
@@ -37,6 +41,11 @@ class Sources(NamedTuple):
     tree: FileTree
     manifest: Manifest
     machine: mcp.Machine
+    pack: Pack | None = None
+
+    @property
+    def pack_folder(self) -> str | None:
+        return self.pack.folder if self.pack else None
 
 
 def compile_pipeline(root: Node, sources: Sources, into: Report) -> Plan | None:
@@ -47,17 +56,19 @@ def compile_pipeline(root: Node, sources: Sources, into: Report) -> Plan | None:
 
 
 def _compile(root: Node, sources: Sources, report: Report) -> Plan | None:
-    gathered = Gatherer(sources.tree, report)
+    pack, values = sources.pack, _settings(root, sources.pack)
+    gathered = Gatherer(sources.tree, report, values)
     header = gathered.pipeline(root)
     named = (root.at("schemas").fields or {}) if root.child("schemas") else {}
+    named = (pack.schemas if pack else {}) | named
     ids = dict.fromkeys(gathered.ids)
     whole = gathered.whole
     for written in gathered.stages:
         check_body(written, report)
         _inherit_sandbox(written, sources.manifest, report)
-        if header is not None and written.stage.kind == "agent":
-            placement.place(written, header, sources.manifest, report)
-            _equip(written, sources, report)
+        _inherit_recovery(written, pack)
+        if header is not None:
+            _staff(written, header, sources, report)
         if _resolve_schemas(written, named, report):
             _check_conditions(written, report)
             _check_verify(written, report)
@@ -81,10 +92,26 @@ def _compile(root: Node, sources: Sources, report: Report) -> Plan | None:
         stages=tuple(written.stage for written in gathered.stages),
         requires=_requirements(header, gathered.stages, root, report),
         runs_on=header.runs_on,
+        pack=sources.pack_folder,
+        notes=pack.header.notes if pack else (),
+        settings=values.data() if values else {},
     )
+    try:
+        briefs.notes(sources.tree, plan.notes)
+    except UnreadableError as error:
+        report.error(root, "pack.invalid_notes", str(error))
+    graph.check_verdicts(plan, stages, report)
     graph.check_loops(plan, stages, report)
     _check_handovers(stages, report)
     return plan
+
+
+def _settings(root: Node, pack: Pack | None) -> Node | None:
+    """The pipeline's own, over its pack's."""
+    own = root.at("settings").fields if root.child("settings") else None
+    if pack is None:
+        return root.at("settings") if own else None
+    return pack.settings.with_fields((pack.settings.fields or {}) | (own or {}))
 
 
 def check_body(written: Written, report: Report) -> None:
@@ -114,20 +141,56 @@ def _inherit_sandbox(written: Written, manifest: Manifest, report: Report) -> No
         written.update(sandbox=manifest.sandbox)
 
 
+def _inherit_recovery(written: Written, pack: Pack | None) -> None:
+    stage = written.stage
+    if pack and stage.kind == "agent" and stage.on_verify_fail is None and _can_miss(stage):
+        written.update(on_verify_fail=pack.header.on_verify_fail)
+
+
+def _can_miss(stage: Stage) -> bool:
+    is_fenced = stage.writes is not None or any(w.paths for w in stage.workstreams.values())
+    return is_fenced or any("after" in check.phases for check in stage.verify)
+
+
+def _staff(written: Written, header: PipelineFile, sources: Sources, report: Report) -> None:
+    """Settle who does the stage, or each of its workstreams."""
+    if written.stage.kind == "agent" and written.stage.project_context is None:
+        written.update(project_context=sources.manifest.project_context or None)
+    stage, streams = written.stage, {}
+    if not stage.workstreams and stage.kind == "agent":
+        placement.place(written, header, sources.manifest, report)
+        _equip(written, sources, report)
+    for name, workstream in stage.workstreams.items():
+        writes = workstream.paths if stage.writes is None else stage.writes
+        leg = Written(stage, written.entry, written.body)
+        leg.update(workstream=name, workstreams={}, writes=writes)
+        if stage.kind == "agent":
+            leg.update(role=stage.role or workstream.role or name)
+            _staff(leg, header, sources, report)
+        streams[name] = Stream(**{key: getattr(leg.stage, key) for key in Stream.model_fields})
+    if streams:
+        written.update(streams=streams)
+
+
 def _equip(written: Written, sources: Sources, report: Report) -> None:
     """Check that what an agent is to be given can be had."""
-    if written.stage.project_context is None and sources.manifest.project_context:
-        written.update(project_context=True)
     stage, tree = written.stage, sources.tree
     key = "role"
     try:
         for host in [stage.agent, *(placed.host for placed in stage.hosts)] if stage.role else ():
-            briefs.role_brief(tree, str(stage.role), str(host))
+            briefs.role_brief(tree, str(stage.role), str(host), sources.pack_folder)
+        key = "templates"
+        for name in stage.all_templates:
+            briefs.template(tree, name, sources.pack_folder)
         if stage.project_context:
             key = "project_context"
             briefs.project_notes(tree)
     except UnreadableError as error:
-        report.error(written.body.at(key), f"stage.invalid_{key}", str(error))
+        at, advice = written.body.at(key), ""
+        if key == "role" and stage.workstream and not written.body.child("role"):
+            at = written.body.at("workstreams", stage.workstream, "role")
+            advice = f" Or give `{stage.workstream}` another `role`."
+        report.error(at, f"stage.invalid_{key}", f"{error}{advice}")
     if stage.mcp:
         named = (written.entry if written.entry.child("mcp") else written.body).at("mcp")
         mcp.check_servers(named.items or [named], tree, sources.machine, report)
@@ -163,6 +226,10 @@ def _check_conditions(written: Written, report: Report) -> None:
         routes.append(route)
     if any(route.condition for route in routes):
         written.update(route=tuple(routes))
+    if (rule := stage.verdict) and rule.pass_if:
+        at = written.body.at("verdict", "pass_if")
+        needed = conditions.checked(rule.pass_if, at, stage.output_schema, report)
+        written.update(verdict=rule.model_copy(update={"pass_if": needed}))
     if stage.edges and all(edge.condition for edge in stage.edges):
         message = f"Every route of `{stage.id}` has an `if`. If none holds, the run just succeeds."
         report.warn(written.entry.key("route"), "pipeline.route_all_gated", message)
@@ -181,8 +248,7 @@ def _check_verify(written: Written, report: Report) -> None:
         if problem:
             report.error(written.body.at("verify", index), "pipeline.invalid_verify", problem)
         seen |= claimed
-    can_fail = stage.writes is not None or any(phase == "after" for _, phase in seen)
-    if stage.on_verify_fail and not can_fail:
+    if stage.on_verify_fail and not _can_miss(stage):
         message = "`on_verify_fail` needs `writes`, or a check in `verify` that runs `after`."
         report.error(written.entry.key("on_verify_fail"), "pipeline.invalid_recovery", message)
 

@@ -20,6 +20,7 @@ def _stage_json(stage: Stage) -> dict[str, object]:
         "model": stage.model,
         "hosts": [{"host": leg.agent, "model": leg.model} for leg in stage.legs.values()],
         "role": stage.role,
+        "workstreams": {name: stream.written() for name, stream in stage.streams.items()},
         "writes": stage.writes,
         "parents": stage.parents,
         "route": [route.written() for route in stage.route],
@@ -37,6 +38,8 @@ def waits(stage: Stage) -> Iterator[str]:
         yield "is done by hand"
     if stage.consequential:
         yield "needs a grant, unless the request's `allow_stages` names it"
+    if stage.on_call:
+        yield "its ruling waits, unless the request's `auto_rule` names its class"
     if stage.gate_kinds:
         yield f"may ask a question ({', '.join(stage.gate_kinds)})"
     if stage.on_verify_fail and stage.on_verify_fail.mode == "manual":
@@ -46,6 +49,8 @@ def waits(stage: Stage) -> Iterator[str]:
 
 
 def runs_on(stage: Stage) -> str:
+    if stage.workstreams:
+        return " + ".join(dict.fromkeys(map(runs_on, stage.legs.values())))
     if stage.hosts:
         return " + ".join(map(runs_on, stage.legs.values()))
     if stage.kind == "agent":
@@ -68,6 +73,14 @@ def remarks_on(plan: Plan, stage: Stage) -> Iterator[str]:
     if stage.clone_of:
         emitter = plan.by_id[stage.clone_of]
         yield f"up to {emitter.clone_cap} {emitter.clone_mode} clones"
+    if stage.on_call:
+        yield "on call"
+    if stage.workstreams:
+        yield f"for {listing(stage.workstreams, 6)}"
+    if stage.skips:
+        yield "skips what is not needed"
+    if stage.verdict and stage.verdict.repair:
+        yield f"a FAIL goes back to {' or '.join(stage.verdict.repair)}"
     if stage.writes is not None:
         yield f"writes {listing(stage.writes, 3) or 'nothing'}"
     if stage.verify:

@@ -82,6 +82,17 @@ class Node:
         node.fields, node.keys = fields, self.keys
         return node
 
+    def with_items(self, items: "list[Node]") -> "Node":
+        node = Node(self.path, self.line, self.column)
+        node.items = items
+        return node
+
+    def as_text(self) -> "Node":
+        """The scalar as it was typed, even if that looks like a number."""
+        node = Node(self.path, self.line, self.column)
+        node.text = Scalar(str(self.spelling), self.spelling)
+        return node
+
     @property
     def spelling(self) -> str | None:
         """A scalar as it was typed, whatever it means. None for null, lists and mappings."""

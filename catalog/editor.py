@@ -4,6 +4,7 @@ from typing import Any
 
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.model import Model
+from sfg.catalog.pack import PackFile
 from sfg.catalog.pipeline import Fragment, PipelineFile
 from sfg.catalog.request import DecisionFile, Request, TaskFile
 from sfg.catalog.stage import StageFile
@@ -16,6 +17,7 @@ FORMATS: dict[str, type[Model]] = {
     "task": TaskFile,
     "request": Request,
     "decision": DecisionFile,
+    "pack": PackFile,
 }
 
 

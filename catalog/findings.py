@@ -43,6 +43,9 @@ class Report:
     def warn(self, at: Position, code: str, message: str) -> None:
         self._found.append(Finding(at.path, at.line, at.column, code, message, "warning"))
 
+    def add(self, finding: Finding) -> None:
+        self._found.append(finding)
+
     def absorb(self, other: "Report") -> None:
         self._found += other._found
 

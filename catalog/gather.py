@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TypeVar
 
-from sfg.catalog import legacy, limits, names
+from sfg.catalog import legacy, limits, names, settings
 from sfg.catalog.document import Node, load
 from sfg.catalog.findings import Report
 from sfg.catalog.model import Location, bind
@@ -42,8 +42,9 @@ class Written:
 
 
 class Gatherer:
-    def __init__(self, tree: FileTree, report: Report) -> None:
-        self._tree, self._report = tree, report
+    def __init__(self, tree: FileTree, report: Report, values: Node | None = None) -> None:
+        """`values` has the settings. Without any, `$setting` is a key like any other."""
+        self._tree, self._report, self._values = tree, report, values
         self._seen: dict[str, Node] = {}
         self._included: set[str] = set()
         self.stages: list[Written] = []
@@ -62,6 +63,7 @@ class Gatherer:
         return self._file(Fragment, root, (root.path,))
 
     def _file(self, model: type[F], root: Node, chain: tuple[str, ...]) -> F | None:
+        root = self._filled(root)
         # Stages are read one by one, so that a fault in one hides none in another.
         entries = root.at("stages").items if root.child("stages") else None
         rest = {k: v for k, v in (root.fields or {}).items() if k != "stages" or entries is None}
@@ -78,6 +80,9 @@ class Gatherer:
                 break
             self._entry(entry)
         return header
+
+    def _filled(self, root: Node) -> Node:
+        return settings.filled(root, self._values, self._report) if self._values else root
 
     def _include(self, local: Node, chain: tuple[str, ...]) -> None:
         code = "pipeline.include_invalid"
@@ -151,7 +156,7 @@ class Gatherer:
         if (root := load(self._tree, path, self._report, "stage.load_error")) is None:
             return None
         legacy.check_dialect([root], self._report)
-        root = legacy.modernised(root, self._report)
+        root = legacy.modernised(self._filled(root), self._report)
         if (file := bind_stage_file(root, self._report)) is None:
             return None
         if file.id != stage_id and entry.id is not None:

@@ -1,6 +1,6 @@
 """The rules for a pipeline's shape: entries, edges, cycles, loops and Clone Chains."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from sfg.catalog.document import Node
@@ -55,6 +55,8 @@ def _check_entries(stages: list[Written], report: Report) -> None:
         return
     for written in stages:
         stage = written.stage
+        if stage.on_call:
+            continue
         if stage.entry and stage.parents:
             message = f"`{stage.id}` is an entry, yet `{stage.parents[0]}` routes to it."
             report.error(written.entry.at("entry"), CODE, message)
@@ -137,3 +139,35 @@ def check_loops(plan: Plan, stages: Mapping[str, Written], report: Report) -> No
         elif barred := sorted(s for s in plan.replayed_by(stage) if not plan.by_id[s].replay_safe):
             message = f"This loop would replay `{barred[0]}`, which has `replay_safe: false`."
             report.error(at, CODE, message)
+
+
+def check_verdicts(plan: Plan, stages: Mapping[str, Written], report: Report) -> None:
+    for stage in plan.stages:
+        written = stages[stage.id]
+        if stage.on_call and (stage.entry or stage.parents or stage.route or stage.verdict):
+            message = f"`{stage.id}` is on call, so it takes no `entry`, routes or `verdict`."
+            report.error(written.entry.key("on_call"), CODE, message)
+        for problem in _verdict_problems(plan, stage):
+            report.error(written.body.at("verdict"), CODE, problem)
+        # A pack's stage files serve pipelines that lack some of what they read.
+        for index, name in enumerate(stage.reads if plan.pack is None else ()):
+            if name not in (plan.by_id if stage.on_call else plan.ancestors(stage.id)):
+                message = f"There is no stage `{name}` before `{stage.id}`."
+                at = written.body.at("reads", index)
+                report.error(at, CODE, message + suggestion(name, plan.ancestors(stage.id)))
+
+
+def _verdict_problems(plan: Plan, stage: Stage) -> Iterator[str]:
+    if (rule := stage.verdict) is None:
+        return
+    if stage.loop or stage.clone_of:
+        yield f"`{stage.id}` has a `verdict`, so it cannot have a loop or be a clone."
+    for target in rule.repair:
+        if target not in {stage.id, *plan.ancestors(stage.id)}:
+            yield f"A repair goes back, and there is no `{target}` before `{stage.id}`."
+        elif plan.by_id[target].clone_of:
+            yield f"`{target}` is in a Clone Chain. Repair a stage before it."
+        elif barred := sorted(s for s in plan.span(target, stage.id) if not plan.by_id[s].replay_safe):
+            yield f"This repair would replay `{barred[0]}`, which has `replay_safe: false`."
+    if (name := rule.escalate_to) and not (name in plan.by_id and plan.by_id[name].on_call):
+        yield f"`escalate_to` needs a stage `{name}` with `on_call: true`."

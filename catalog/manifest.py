@@ -211,6 +211,7 @@ class Manifest(Model):
     retries: Retries = Field(default_factory=Retries)
     hosts: dict[HostName, HostSettings] = Field(default_factory=dict)
     routing: Routing = Field(default_factory=Routing)
+    packs: dict[str, Any] = Field(default_factory=dict, description="Each pack's settings.")
     project_context: Flag = Field(False, description="Give agents AGENTS.md or CLAUDE.md.")
     sandbox: Sandbox = "auto"
     secret_scan: SecretScan = Field(default_factory=SecretScan)

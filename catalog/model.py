@@ -112,6 +112,7 @@ Flag = StrictBool
 Count = Annotated[int, Field(strict=True, ge=1, lt=2**53), BeforeValidator(_whole)]
 Amount = Annotated[float, Field(strict=True, ge=0)]
 Text = Annotated[str, AfterValidator(_not_blank)]
+Name = Annotated[str, matching(r"\w[\w.-]{0,79}", "a name of letters, digits, `-`, `_` or `.`")]
 RepoPath = Annotated[Text, AfterValidator(_inside)]
 _OneOrMany = BeforeValidator(listed, json_schema_input_type=str | list[str])
 Texts = Annotated[tuple[Text, ...], _OneOrMany]

@@ -130,9 +130,28 @@ def embedded(schema: Any, pointer: str) -> Any:
 
 
 def _combine(target: JsonSchema, siblings: JsonSchema) -> JsonSchema:
+    if _extends(target, siblings):
+        return target | {
+            "properties": target["properties"] | siblings["properties"],
+            "required": [*dict.fromkeys([*target["required"], *siblings.get("required", ())])],
+        }
     if target.keys() & siblings.keys() - {"title", "description"}:
         return target | {"allOf": [*target.get("allOf", []), siblings]}
     return target | siblings
+
+
+def _extends(target: JsonSchema, siblings: JsonSchema) -> bool:
+    """Whether the siblings only add properties. One flat object is easier for a model to fill."""
+    own, added = target.get("properties"), siblings.get("properties")
+    return (
+        isinstance(own, dict)
+        and isinstance(added, dict)
+        and own.keys().isdisjoint(added)
+        and siblings.keys() <= {"properties", "required"}
+        and target.keys().isdisjoint({"additionalProperties", "unevaluatedProperties"})
+        and isinstance(target.get("required"), list)
+        and isinstance(siblings.get("required", []), list)
+    )
 
 
 def _or_null(schema: JsonSchema) -> JsonSchema:
@@ -224,6 +243,16 @@ def mismatches(schema: JsonSchema | None, value: object, name: str) -> list[str]
         f"{name}{error.json_path[1:]}: {one_line(error.message)}"
         for error in _errors(schema, value)[:10]
     ]
+
+
+def faults(schema: JsonSchema, value: object) -> list[tuple[list[str | int], str]]:
+    """As `mismatches`, with the steps that lead to each, and in a rule's `x-message` if it has one."""
+
+    def said(error: "ValidationError") -> str:
+        own = error.schema.get("x-message") if isinstance(error.schema, dict) else None
+        return one_line(str(own or error.message))
+
+    return [(list(error.absolute_path), said(error)) for error in _errors(schema, value)]
 
 
 def scalars_wanted_as_text(schema: JsonSchema, node: Node) -> set[Node]:

@@ -1,6 +1,6 @@
 """`*.pipeline.yaml`, and the fragments that it includes."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
@@ -32,5 +32,6 @@ class PipelineFile(Fragment):
 
     id: Annotated[str, matching(r"\w[\w./-]{0,119}", "letters, digits, `-`, `_`, `.` or `/`")]
     schemas: dict[str, JsonSchema] = Field({}, description="Targets of `$ref: '#/schemas/NAME'`.")
+    settings: dict[str, Any] = Field({}, description="For `$setting`, and for its commands.")
     requires: tuple[Requirement, ...] = ()
     runs_on: Labels = Field((), description="Labels that its controller must carry.")

@@ -15,7 +15,8 @@ from sfg.catalog.providers import HOSTS_OWN
 def place(written: Written, header: PipelineFile, manifest: Manifest, report: Report) -> None:
     """Host and model each take the first that is named, from the most particular place down."""
     stage, routing = written.stage, manifest.routing
-    pinned = routing.stages.get(stage.id) or Placement()
+    pinned = routing.stages.get(f"{stage.id}~{stage.workstream}") or routing.stages.get(stage.id)
+    pinned = pinned or Placement()
     by_role = routing.roles.get(stage.role or "") or Placement()
     usual_model = by_role.model or header.model or manifest.model
     if stage.hosts and stage.agent:
@@ -85,12 +86,15 @@ def _unmet(stage: Stage, profile: Profile) -> Iterator[str]:
 
 
 def check_fan_out(written: Written, report: Report) -> None:
-    """A stage on several hosts has several envelopes, so nothing may depend on its having one."""
+    """A stage with legs has several envelopes, so nothing may depend on its having one."""
     stage = written.stage
     decides = stage.loop or any(edge.condition for edge in stage.edges)
-    if stage.hosts and (decides or stage.clone_field or stage.clone_of):
+    judges = stage.verdict or stage.skips or stage.on_call
+    key = "workstreams" if stage.workstreams else "hosts"
+    if getattr(stage, key) and (decides or judges or stage.clone_field or stage.clone_of):
         message = (
-            f"`{stage.id}` runs on several hosts, so it cannot have an `if` or a loop, nor emit "
-            "or be a clone. Let a stage after it sum up the envelopes, and decide there."
+            f"`{stage.id}` runs on several {key}, so it cannot have an `if`, a loop, `verdict`, "
+            "`skips` or `on_call`, nor emit or be a clone. Let a stage after it sum up the "
+            "envelopes, and decide there."
         )
-        report.error(written.body.key("hosts"), "pipeline.dag_error", message)
+        report.error(written.body.key(key), "pipeline.dag_error", message)

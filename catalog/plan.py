@@ -1,15 +1,26 @@
 """A pipeline with everything resolved: what a run stores, and what the reconcilers read."""
 
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
+from sfg.catalog.manifest import Placement
 from sfg.catalog.model import Model
 from sfg.catalog.order import parents_first
 from sfg.catalog.request import Task
 from sfg.catalog.routes import Route
 from sfg.catalog.stage import Body, JsonSchema, Requirement, Wiring
+
+
+class Stream(Model):
+    """A workstream, with what it has of its own resolved."""
+
+    role: str | None = None
+    writes: tuple[str, ...] | None = None
+    agent: str | None = None
+    model: str | None = None
+    hosts: tuple[Placement, ...] = ()
 
 
 class Stage(Wiring, Body):
@@ -21,6 +32,9 @@ class Stage(Wiring, Body):
     """On an emitter: the payload's property that lists the clones."""
     clone_of: str | None = None
     """On a clone child: its emitter."""
+    streams: dict[str, Stream] = Field(default_factory=dict)
+    workstream: str | None = None
+    """On a leg: the workstream that it belongs to."""
 
     @property
     def kind(self) -> Literal["agent", "command", "ask"]:
@@ -28,18 +42,33 @@ class Stage(Wiring, Body):
 
     @property
     def legs(self) -> "dict[str, Stage]":
-        """With `hosts`: the stage as it runs on each, by ids such as `review~codex`."""
+        """The stage as it runs for each workstream and host: `build~web`, `review~web~codex`."""
+        if not self.streams:
+            return self._on_each_host(self.id)
+        legs: dict[str, Stage] = {}
+        for name, stream in self.streams.items():
+            own = dict(stream) | {"workstream": name, "workstreams": {}, "streams": {}}
+            leg, leg_id = self.model_copy(update=own), f"{self.id}~{name}"
+            legs |= leg._on_each_host(leg_id) or {leg_id: leg}
+        return legs
+
+    def _on_each_host(self, prefix: str) -> "dict[str, Stage]":
         legs: dict[str, Stage] = {}
         for number, placed in enumerate(self.hosts, start=1):
-            name = f"{self.id}~{placed.host}"
+            name = f"{prefix}~{placed.host}"
             own = {"agent": placed.host, "model": placed.model, "hosts": ()}
             legs[f"{name}-{number}" if name in legs else name] = self.model_copy(update=own)
         return legs
 
     @property
     def fans_out(self) -> bool:
-        """Whether clones run in its place: one for each item of a list, or for each host."""
-        return bool(self.clone_of or self.hosts)
+        """Whether clones run in its place: one for each item, workstream or host."""
+        return bool(self.clone_of or self.hosts or self.workstreams)
+
+    @property
+    def all_templates(self) -> list[str]:
+        checked = (check.template for check in self.verify if check.template)
+        return list(dict.fromkeys([*checked, *self.templates]))
 
     @property
     def input_schema(self) -> JsonSchema | None:
@@ -69,6 +98,11 @@ class Plan(Model):
     requires: tuple[Requirement, ...] = ()
     runs_on: tuple[str, ...] = ()
     task: Task = Field(default_factory=Task)
+    pack: str | None = None
+    """The folder that its roles and templates are looked for in first."""
+    notes: tuple[str, ...] = ()
+    """Files that every agent is given, where the catalog has them."""
+    settings: dict[str, Any] = Field(default_factory=dict)
 
     @cached_property
     def by_id(self) -> dict[str, Stage]:
@@ -91,8 +125,15 @@ class Plan(Model):
 
     def definition(self, stage: str) -> Stage:
         """For a clone, such as `review~2`, that of the stage that it is cloned from."""
-        found = self.by_id[stage.partition("~")[0]]
-        return found.legs.get(stage, found) if found.hosts else found
+        return self._legs.get(stage) or self.by_id[stage.partition("~")[0]]
+
+    @cached_property
+    def _legs(self) -> dict[str, Stage]:
+        return {name: leg for stage in self.stages for name, leg in stage.legs.items()}
+
+    @cached_property
+    def skippers(self) -> list[str]:
+        return [stage.id for stage in self.stages if stage.skips]
 
     def confined(self) -> "Plan":
         """With the sandbox required wherever it was left to the machine."""
@@ -112,8 +153,11 @@ class Plan(Model):
         """The stages that run again when `source` sends work back: its loop's target to itself."""
         if source.loop is None:
             return set()
-        between = self.descendants(source.loop.to) & self.ancestors(source.id)
-        return between | {source.loop.to, source.id}
+        return self.span(source.loop.to, source.id)
+
+    def span(self, first: str, last: str) -> set[str]:
+        """Those two stages, and all between them."""
+        return self.descendants(first) & self.ancestors(last) | {first, last}
 
     def _reach(self, start: str, *, forward: bool) -> set[str]:
         found: set[str] = set()

@@ -69,7 +69,17 @@ class Reason(StrEnum):
     BUDGET_SPENT = "budget_spent", "`sfg retry` asks again for more."
     INTERNAL_ERROR = "internal_error", "This is a fault in sfg. Report it, with `sfg log`."
 
+    # A verdict that stopped the work.
+    VERDICT_FAILED = "verdict_failed", "Read the blockers with `sfg show`. `sfg retry` asks again."
+    VETOED = "vetoed", "No approval outweighs it. Meet its blockers, then `sfg retry`."
+    STOPLIST = "stoplist", "Use a pipeline that reviews such changes, or `--input force=true`."
+    EXTERNAL_BLOCKED = "external_blocked", "Only a person can clear it. Then run `sfg retry`."
+    NO_OWNER = "no_owner", "Add the file to a workstream's `paths` and rerun, or mend it by hand."
+    REPAIRS_EXHAUSTED = "repairs_exhausted", "Mend it with `sfg stage open`, or `sfg retry`."
+    ESCALATED = "escalated", "A ruling is being drafted. It then goes to a gate."
+
     # A stage that did not run.
+    NOT_NEEDED = "not_needed", "Nothing to do: the message says why."
     CONDITION_FALSE = "condition_false", "Nothing to do: its route's `if` did not hold."
     NOT_ROUTED = "not_routed", "Nothing to do: no parent ended in a state that leads here."
     PARENT_FAILED = "parent_failed", "Deal with the stage that failed."

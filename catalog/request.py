@@ -5,11 +5,12 @@ import json
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 
 from sfg.catalog.manifest import BranchName, Labels
 from sfg.catalog.model import Amount, Count, Flag, Model, Text, Texts, matching
 
+UNCLASSIFIED = "unclassified"
 _IdentityPart = Annotated[str, matching(r"[^<>\x00-\x1f]*\w[^<>\x00-\x1f]*", "text without < or >")]
 
 
@@ -49,6 +50,13 @@ def _issue_number(value: object) -> object:
     return int(found[1]) if found else value
 
 
+def _grantable(classes: tuple[str, ...]) -> tuple[str, ...]:
+    named = tuple(word for text in classes for word in text.lower().replace(",", " ").split())
+    if UNCLASSIFIED in named:
+        raise ValueError(f"cannot have `{UNCLASSIFIED}`: such a ruling always waits for a person")
+    return named
+
+
 def pull_request_in(base: object) -> int | None:
     """The number in a `base` such as `refs/pull/7/head`."""
     found = re.fullmatch(r"(?:[\w.-]+/)*pull/([0-9]{1,15})/\w+", str(base))
@@ -80,9 +88,12 @@ class Request(Model):
         None, description="The issue or pull request for its gates and its comment."
     )
 
+    auto_rule: Annotated[Texts, AfterValidator(_grantable)] = Field(
+        (), description="Rulings of these classes apply unasked, once for each stage."
+    )
+    until: Text | None = Field(None, description="Wait for a person once this stage has ended.")
+
     fork: Any = None
-    auto_rule: Texts = ()
-    until: Text | None = None
 
     @property
     def digest(self) -> str:

@@ -41,7 +41,7 @@ def read_scenario(root: Node, plan: Plan, report: Report) -> Scenario:
     scenario: Scenario = {}
     for name, node in (root.fields or {}).items():
         stage = plan.by_id.get(name.partition("~")[0])
-        if stage is None or ("~" in name and stage.clone_of is None):
+        if stage is None or ("~" in name and not (stage.clone_of or name in stage.legs)):
             hint = suggestion(name, plan.by_id)
             report.error(root.key(name), CODE, f"`{plan.id}` has no stage `{name}`.{hint}")
             continue

@@ -4,19 +4,21 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from sfg.catalog import writes
 from sfg.catalog.checks import Check, QuestionKind, Recovery
 from sfg.catalog.hosts import HostName
 from sfg.catalog.manifest import Label, Placed, Sandbox, SecretName
-from sfg.catalog.model import Count, Flag, Globs, Model, Text, Texts, listed, matching
+from sfg.catalog.model import Count, Flag, Globs, Model, Name, Text, Texts, listed, matching
 from sfg.catalog.providers import ModelName
-from sfg.catalog.routes import Route
+from sfg.catalog.routes import Condition, Route
 from sfg.catalog.versions import VersionRange
-from sfg.catalog.writes import Writes
 
 StageId = Annotated[
     str, matching(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,79}", "up to 80 letters, digits, `-`, `_` or `.`")
 ]
-Name = Annotated[str, matching(r"\w[\w.-]{0,79}", "a name of letters, digits, `-`, `_` or `.`")]
+Names = Annotated[tuple[Name, ...], BeforeValidator(listed)]
+StreamName = Annotated[str, matching(r"[a-z][a-z0-9_-]{0,39}", "a name in lower case, like web")]
+Writes = Annotated[Globs, AfterValidator(writes.plain)]
 JsonSchema = dict[str, Any]
 
 NOT_IN_SFG = "is a Stageflow feature that sfg does not have. Remove it."
@@ -70,6 +72,22 @@ class Io(Model):
     output: Port | None = None
 
 
+class Workstream(Model):
+    """One of a stage's runs side by side. The stage's own `role` and `writes` win over these."""
+
+    paths: Writes | None = Field(None, description="The files that it owns, and may change.")
+    role: Name | None = Field(None, description="Default: the workstream's name.")
+
+
+class VerdictRule(Model):
+    """The payload's `status` is PASS, WARN, FAIL or ESCALATE, and only the first two advance."""
+
+    repair: Names = Field((), description="Where a FAIL may go back to. The first is the default.")
+    max_repairs: Annotated[int, Field(strict=True, ge=0, le=100)] = 2
+    escalate_to: Name | None = Field(None, description="The `on_call` stage that gives a ruling.")
+    pass_if: Condition | None = Field(None, description="What a PASS or a WARN must also say.")
+
+
 class Body(Model):
     refused: ClassVar = dict.fromkeys(
         ("browser", "tools", "channels", "email", "artifacts", "function"), NOT_IN_SFG
@@ -104,11 +122,19 @@ class Body(Model):
     network: Flag = Field(True, description="False cuts it off, and so needs the sandbox.")
     queue: Label | None = Field(None, description="With Temporal: the workers that may run it.")
 
+    workstreams: dict[StreamName, Workstream] = Field({}, description="Run once for each.")
+    reads: Names = Field((), description="Earlier stages whose envelopes it is given too.")
+    templates: Names = Field((), description="Each, templates/NAME.md, joins the prompt.")
+    verdict: VerdictRule | None = None
+    skips: Flag = Field(False, description="Its payload's `skip` says what is not needed, and why.")
+    discard: Flag = Field(False, description="What it changes is not passed on.")
+
     cache: Flag = False
 
 
 class Wiring(Model):
     entry: Flag = Field(False, description="Marks a stage that starts the run.")
+    on_call: Flag = Field(False, description="Runs only when another stage escalates to it.")
     route: tuple[Route, ...] = Field((), min_length=1)
     replay_safe: Flag = Field(True, description="False keeps the stage out of every loop.")
     clone_cap: Count | None = Field(None, description="The most clones that it may ask for.")

@@ -21,7 +21,7 @@ _UNSET: tuple[object, ...] = (None, False, ())
 _UNBUILT: dict[type[Model], dict[str, tuple[object, ...]]] = {
     Manifest: {"approvers": _UNSET, "inbox": ("open", "off")},
     Stage: {"cache": _UNSET},
-    Request: dict.fromkeys(("fork", "auto_rule", "until"), _UNSET),
+    Request: {"fork": _UNSET},
     DecisionFile: {"signature": _UNSET},
 }
 

@@ -7,11 +7,13 @@ from typing import NamedTuple
 from sfg.catalog import legacy, names
 from sfg.catalog.catalog import Catalog, read_task
 from sfg.catalog.compiler import check_body
+from sfg.catalog.consistency import UNUSED, check_pack
 from sfg.catalog.document import Node
 from sfg.catalog.findings import At, Finding, Report
 from sfg.catalog.gather import Gatherer, Written, bind_stage_file
 from sfg.catalog.layout import Layout, manifests_in, read_layout
 from sfg.catalog.model import bind
+from sfg.catalog.pack import pack_of
 from sfg.catalog.plan import Stage
 from sfg.catalog.request import DecisionFile, Request
 from sfg.catalog.text import suggestion
@@ -24,6 +26,7 @@ STRICT_CODES = (
     "catalog.manifest_shadowed",
     "request.misplaced",
     NOT_BUILT,
+    UNUSED,
 )
 
 
@@ -49,8 +52,13 @@ def validate(catalog: Catalog, paths: Sequence[str] = ()) -> Validation:
     report = Report()
     report.absorb(catalog.manifest_report)
     files = _named(catalog, paths) if paths else _scanned(catalog)
+    packs = {path: pack_of(catalog.tree, path) for path in [*files, *(paths or catalog.paths)]}
     for path, kind in files.items():
-        _check(catalog, path, kind, report)
+        if kind or not packs[path]:
+            _check(catalog, path, kind, report)
+    for name in sorted({*filter(None, packs.values()), *catalog.manifest.packs}):
+        if not catalog.manifest_report.errors:
+            check_pack(catalog, name, report)
     if not paths and "pipeline" not in files.values():
         message = "There is no pipeline. `sfg init` writes a first one."
         report.warn(At(names.MANIFESTS[0]), "catalog.empty_catalog", message)
@@ -76,7 +84,8 @@ def _scanned(catalog: Catalog) -> dict[str, str | None]:
 def _named(catalog: Catalog, paths: Sequence[str]) -> dict[str, str | None]:
     scanned, files = _scanned(catalog), {}
     for path in paths:
-        inside = [p for p in catalog.tree.paths() if p != path and within(p, path)]
+        known = dict.fromkeys([*catalog.tree.project.paths(), *scanned])
+        inside = [p for p in known if p != path and within(p, path)]
         for file in [p for p in inside if p in scanned or names.kind_of(p)] if inside else [path]:
             files[file] = scanned.get(file) or names.kind_of(file)
     return files
@@ -137,8 +146,12 @@ def _check_request(catalog: Catalog, root: Node, report: Report) -> None:
 def _check_routing(catalog: Catalog, report: Report) -> None:
     """A misspelt key would quietly leave its stage on the default host."""
     plans = filter(None, (catalog.pipeline(path, Report()) for path in catalog.files("pipeline")))
-    agents = [stage for plan in plans for stage in plan.stages if stage.system_prompt]
-    known = {"stages": {s.id for s in agents}, "roles": {s.role for s in agents if s.role}}
+    agents = [stage for plan in plans for stage in plan.agents]
+    streams = {f"{s.id}~{s.workstream}" for s in agents if s.workstream}
+    known = {
+        "stages": {s.id for s in agents} | streams,
+        "roles": {s.role for s in agents if s.role},
+    }
     for table, used in known.items():
         for key in getattr(catalog.manifest.routing, table).keys() - used:
             root = catalog.document(manifests_in(catalog.tree)[0], "catalog", Report())

@@ -1,29 +1,32 @@
 """`writes`: the paths that a stage may change."""
 
 import re
-from collections.abc import Sequence
-from typing import Annotated
+from collections.abc import Mapping, Sequence
 
-from pydantic import AfterValidator
-
-from sfg.catalog.model import Globs
 from sfg.catalog.text import listing
 
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
-def _plain(patterns: tuple[str, ...]) -> tuple[str, ...]:
+def plain(patterns: tuple[str, ...]) -> tuple[str, ...]:
     for pattern in patterns:
         if pattern.startswith("!") or re.search(r"\{.*,.*\}", pattern):
             raise ValueError(f"has `{pattern}`. List each place by itself, with only *, ** and ?")
     return patterns
 
 
-Writes = Annotated[Globs, AfterValidator(_plain)]
-
-
 def allows(writes: Sequence[str] | None, path: str) -> bool:
     return writes is None or any(re.fullmatch(_regex(p), path, re.DOTALL) for p in writes)
+
+
+def owner(places: Mapping[str, Sequence[str] | None], path: str) -> str | None:
+    """Of those that may change the path, the one that names it most closely; then the first."""
+
+    def closeness(name: str) -> int:
+        fitting = (p for p in places[name] or () if allows([p], path))
+        return max((len(re.sub(r"[*?]|^\.$", "", p)) for p in fitting), default=0)
+
+    return max((name for name in places if allows(places[name], path)), key=closeness, default=None)
 
 
 def _regex(pattern: str) -> str:

@@ -31,7 +31,8 @@ _EXAMPLES = {
     "manual": ("reject",),
 }
 EXPECTED = {
-    **dict.fromkeys(("ask", "confirm", "artifact_backed", "grant"), "approve or reject"),
+    **dict.fromkeys(("ask", "confirm", "artifact_backed", "grant", "until"), "approve or reject"),
+    "escalation": "your own ruling as text, approve (which takes the one proposed) or reject",
     "free_text": "text",
     "multi_question": "a mapping from each question's id to its answer",
     "recovery": "retry or stop",
@@ -51,6 +52,8 @@ def examples(gate: Gate) -> list[str | dict[str, str]]:
     if gate.question and gate.question.questions:
         parts = gate.question.questions
         return [{str(q.id): "approve" if q.kind == "confirm" else "TEXT" for q in parts}]
+    if gate.kind == "escalation":
+        return ["approve", "TEXT", "reject"] if _is_proposed(gate) else ["TEXT", "reject"]
     return [*_EXAMPLES.get(gate.kind, ("approve", "reject"))]
 
 
@@ -61,6 +64,10 @@ def as_typed(answer: str | dict[str, str]) -> str:
 def example(gate: Gate) -> str:
     """An answer as it would be typed in a shell."""
     return as_typed(examples(gate)[0])
+
+
+def _is_proposed(gate: Gate) -> bool:
+    return gate.ruling is not None and gate.ruling.cannot_decide is None
 
 
 def command(run_id: str, gate: Gate) -> str:
@@ -135,11 +142,14 @@ def _one(kind: str, given: Any, note: str | None, gate: Gate | None) -> Answer:
         given, note = given["decision"], str(given.get("text") or note or "")[:MOST_NOTE_CHARACTERS]
     if not isinstance(given, str) or not (word := given.strip()):
         raise RefusedAnswerError(f"The answer must be {EXPECTED[kind]}.")
-    if kind == "free_text":
+    choice = _CHOICES.get(kind, _YES | _NO).get(word.lower())
+    if gate and kind == "escalation" and choice == "approve" and not _is_proposed(gate):
+        raise RefusedAnswerError("No ruling is proposed. Give your own, as a sentence.")
+    if kind == "free_text" or (kind == "escalation" and not choice):
         if len(word) > MOST_TEXT_CHARACTERS:
             raise RefusedAnswerError(f"An answer can have {MOST_TEXT_CHARACTERS:,} characters.")
         return Answer(text=f"{word}\n\n{note}" if note else word)
-    if choice := _CHOICES.get(kind, _YES | _NO).get(word.lower()):
+    if choice:
         return Answer(choice=choice, text=note or None)
     if kind == "conflict" and re.fullmatch(r"[0-9a-fA-F]{7,40}", word):
         return Answer(choice="approve", commit=word.lower(), text=note)

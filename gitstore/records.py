@@ -99,6 +99,38 @@ class Verification(Struct, frozen=True, kw_only=True):
         return tuple(check for check in self.checks if check.state != "passed")
 
 
+class Blocker(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One thing that a verdict wants put right, and what tells whose it is."""
+
+    text: str
+    file: str | None = None
+    workstream: str | None = None
+    stage: str | None = None
+    kind: str | None = None
+    """A slug for the sort of failure, by which a recipe is found."""
+    needs_person: bool = False
+
+
+class Ruling(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What an `on_call` stage makes of an escalation."""
+
+    decision: str = ""
+    category: str = field(default="unclassified", name="class")
+    fixes: tuple[Blocker, ...] = ()
+    cannot_decide: Literal["authority", "information", "value"] | None = None
+    question: str = ""
+
+
+class Recipe(Struct, frozen=True, kw_only=True):
+    """A repair that worked."""
+
+    kind: str
+    run: str
+    problem: str
+    fix: str
+    commit: str | None
+
+
 class Attempt(Struct, frozen=True, kw_only=True, omit_defaults=True):
     number: int
     state: AttemptStatus
@@ -117,6 +149,8 @@ class Attempt(Struct, frozen=True, kw_only=True, omit_defaults=True):
     usage: Usage = field(default_factory=Usage)
     rechecks: int | None = None
     """After an update: the attempt whose work this one only checks again."""
+    blamed: str | None = None
+    """A digest of the files that its verdict blames, as they were then."""
     exit_code: int | None = None
     snapshot: str | None = None
     """The code commit that it ended in; its input, if it changed nothing."""
@@ -195,6 +229,8 @@ class Brief(Struct, frozen=True, kw_only=True, omit_defaults=True):
     not_before: datetime | None = None
     granted: str | None = None
     """The code commit for which one start has been granted."""
+    referred_to: str | None = None
+    """The attempt at a ruling that it waits for."""
     despite_halt: bool = False
     """An operator asked for this stage by name, so another's failure does not hold it back."""
     order: Literal["abandon", "resume", "supersede"] | None = None
@@ -215,6 +251,8 @@ class StageRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
     replays: int = 0
     """On a loop's source: how often it has sent the work back."""
     extra_replays: int = 0
+    sent_back: tuple[int, ...] = ()
+    """The attempts whose verdict sent work back for repair."""
     clones: tuple[str, ...] = ()
     """On a clone child, which itself never runs: its present clones."""
 
@@ -225,6 +263,12 @@ class StageRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def last(self) -> Attempt | None:
         return self.attempts[-1] if self.attempts else None
+
+    @property
+    def last_sent_back(self) -> Attempt | None:
+        """The verdict before the last, if that one asked for a repair."""
+        judged = [attempt for attempt in self.attempts[:-1] if attempt.state == "succeeded"]
+        return judged[-1] if judged and judged[-1].number in self.sent_back else None
 
     @property
     def envelope(self) -> Envelope | None:
@@ -285,6 +329,8 @@ GateKind = Literal[
     "loop",
     "budget",
     "manual",
+    "escalation",
+    "until",
 ]
 
 
@@ -303,7 +349,11 @@ class Gate(Struct, frozen=True, kw_only=True):
     conflicts: tuple[str, ...] = ()
     merging: tuple[str, ...] = ()
     overrun: Overrun | None = None
+    ruling: Ruling | None = None
+    """What is proposed for an escalation."""
     answer: Answer | None = None
+    authority: str | None = None
+    """The key of the request that answered it in advance, if one did."""
     decided: Origin | None = None
     decided_at: datetime | None = None
     verified: bool = False
@@ -375,6 +425,7 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     budget_refused: bool = False
     decisions: tuple[str, ...] = ()
     """The blobs of the decision files that have counted."""
+    recipes: tuple[Recipe, ...] = ()
     wake_at: datetime | None = None
     """When it can move again with no one's help."""
     lease: Lease | None = None

@@ -19,6 +19,7 @@ from sfg.gitstore.records import (
     Outline,
     Overrun,
     Question,
+    Ruling,
     RunRecord,
     RunState,
     StageOutline,
@@ -90,6 +91,8 @@ class GateView(Struct, frozen=True, kw_only=True):
     decided_at: datetime | None
     route: str | None
     verified: bool
+    ruling: Ruling | None = None
+    authority: str | None = None
 
 
 class RunDetail(RunSummary, frozen=True, kw_only=True):
@@ -191,6 +194,8 @@ def gate_view(run_id: str, gate: Gate) -> GateView:
         decided_at=gate.decided_at,
         route=gate.decided.route if gate.decided else None,
         verified=gate.verified,
+        ruling=gate.ruling,
+        authority=gate.authority,
     )
 
 

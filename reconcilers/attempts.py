@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from sfg.catalog.reasons import Reason
 from sfg.gitstore.records import Brief, Resumption, StageRecord
-from sfg.reconcilers import failures, loops
-from sfg.reconcilers.contract import breach
+from sfg.reconcilers import escalations, failures, loops, recipes, verdicts
+from sfg.reconcilers.contract import breach, verdict_in
 from sfg.reconcilers.draft import Draft
 from sfg.reconcilers.messages import CONVERSATION, Ended, Outcome, Salvage, Stop
 from sfg.reconcilers.routing import undecidable
@@ -37,6 +37,7 @@ def record_end(draft: Draft, event: Ended) -> None:
         ended_at=draft.now,
         envelope=outcome.envelope,
         verify=outcome.verify,
+        blamed=outcome.blamed,
         exit_code=outcome.exit_code,
         sandboxed=outcome.sandboxed,
         snapshot=outcome.snapshot or attempt.snapshot,
@@ -53,13 +54,23 @@ def record_end(draft: Draft, event: Ended) -> None:
     elif outcome.state == "succeeded" and attempt.rechecks:
         draft.succeed(stage_id, (str(outcome.snapshot),))
     elif outcome.state == "succeeded":
-        loops.after_success(draft, stage_id)
+        _after_success(draft, stage_id, outcome)
     elif outcome.state == "failed":
         failures.respond(draft, stage_id, outcome.retry_after)
     elif outcome.state == "waiting":
         _park(draft, stage_id, outcome)
     else:
         _after_interruption(draft, draft.stage(stage_id))
+
+
+def _after_success(draft: Draft, stage_id: str, outcome: Outcome) -> None:
+    recipes.learn_from_checks(draft, stage_id)
+    if draft.plan.definition(stage_id).verdict is None:
+        loops.after_success(draft, stage_id)
+    elif (verdict := verdict_in(outcome.envelope)).status == "ESCALATE":
+        escalations.refer(draft, stage_id)
+    else:
+        verdicts.settle(draft, stage_id, verdict)
 
 
 def _judged(draft: Draft, stage_id: str, outcome: Outcome) -> Outcome:

@@ -1,4 +1,4 @@
-"""Stages that fan out: a Clone Chain's child, and a stage with `hosts`.
+"""Stages that fan out: a Clone Chain's child, and a stage with `hosts` or `workstreams`.
 
 Such a stage never runs. Its record stands for its clones, and sums them up.
 """
@@ -45,6 +45,9 @@ def _make(draft: Draft, child: Stage) -> tuple[str, ...]:
         draft.again(clone, Brief(replay=draft.stage(child.id).brief.replay), given=None)
     draft.edit_stage(child.id, clones=clones)
     draft.notes.append(f"{child.id} has {count(len(clones), 'clone')}")
+    for clone in clones:
+        if why := draft.why_not_needed(clone):
+            draft.end_stage(clone, "skipped", Reason.NOT_NEEDED, why)
     return clones
 
 
@@ -56,7 +59,7 @@ def _sum_up(draft: Draft, child: Stage, emitter: Stage, clones: tuple[str, ...])
         message = f"{listing(record.id for record in failed)} failed. {failed[0].message}"
         draft.end_stage(child.id, "failed", failed[0].reason, message)
     else:
-        draft.succeed(child.id, tuple(dict.fromkeys(results)) or draft.stage(emitter.id).passes)
+        draft.succeed(child.id, tuple(dict.fromkeys(results)) or draft.inputs(child.id))
 
 
 def _items(draft: Draft, child: Stage) -> list[Any]:

@@ -1,9 +1,10 @@
 """Beginning an attempt, with what it is given from the stages before it."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from sfg.gitstore.records import Attempt, Envelope, Merged, artifact_folder
-from sfg.reconcilers import clones, updates
+from sfg.reconcilers import clones, escalations, recipes, updates
 from sfg.reconcilers.draft import Draft
 from sfg.reconcilers.messages import Start
 
@@ -12,8 +13,25 @@ def parent_envelopes(draft: Draft, stage_id: str) -> dict[str, Envelope]:
     """By parent, or for a Join by clone. A skipped parent is absent; a failed one says why."""
     if (stage := draft.plan.definition(stage_id)).clone_of:
         return clones.handed_to(draft, stage_id)
+    return _envelopes(draft, stage.parents)
+
+
+def _before(draft: Draft, stage_id: str) -> set[str]:
+    """The stages whose work it may see. One on call sees what the stage that escalated did."""
+    stage, replay = draft.plan.definition(stage_id), draft.stage(stage_id).brief.replay
+    vantage = replay.context["source_stage_id"] if stage.on_call and replay else stage.id
+    return draft.plan.ancestors(vantage)
+
+
+def _read_envelopes(draft: Draft, stage_id: str) -> dict[str, Envelope]:
+    stage = draft.plan.definition(stage_id)
+    visible = _before(draft, stage_id) - set(stage.parents) if stage.reads else set()
+    return _envelopes(draft, (name for name in stage.reads if name in visible))
+
+
+def _envelopes(draft: Draft, stages: Iterable[str]) -> dict[str, Envelope]:
     envelopes = {}
-    for parent in stage.parents:
+    for parent in stages:
         names = draft.stage(parent).clones if draft.plan.by_id[parent].fans_out else (parent,)
         for record in map(draft.stage, names):
             envelope = record.envelope
@@ -84,14 +102,21 @@ def start(draft: Draft, stage_id: str, commit: str, given: Merged) -> None:
 def describe(draft: Draft, stage_id: str, attempt: int, commit: str, given: Merged) -> Start:
     """All that an attempt is given. It changes nothing."""
     stage, givers = draft.plan.definition(stage_id), _givers(draft, stage_id, attempt)
+    record = draft.stage(stage_id)
+    earlier = (record.attempts[number - 1].envelope for number in record.sent_back)
     return Start(
         stage=stage_id,
         attempt=attempt,
         definition=stage,
         input=commit,
         given=given,
-        brief=draft.stage(stage_id).brief,
+        brief=record.brief,
         parents=parent_envelopes(draft, stage_id),
+        read=_read_envelopes(draft, stage_id),
+        base=draft.run.base,
+        rulings=escalations.in_force(draft),
+        sent_back=[envelope.payload for envelope in earlier if envelope],
+        recipes=recipes.for_repair(draft, stage_id),
         joins_clones=any(draft.plan.by_id[parent].clone_of for parent in stage.parents),
         item=clones.item_of(draft, stage_id) if stage.clone_of else None,
         artifacts={
@@ -106,7 +131,7 @@ def _givers(draft: Draft, stage_id: str, number: int) -> list[tuple[str, Attempt
     if not any(a.artifacts or a.kept for s in draft.stages.values() for a in s.attempts):
         return []
     record, own = draft.stage(stage_id), draft.plan.definition(stage_id).id
-    ancestors = draft.plan.ancestors(own)
+    ancestors = _before(draft, stage_id)
     names = [
         n
         for stage in draft.plan.in_order

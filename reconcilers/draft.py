@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sfg.catalog.plan import Plan
 from sfg.catalog.reasons import Reason
-from sfg.gitstore.records import Brief, Gate, GateKind, Merged, RunState, StageRecord, StageStatus
+from sfg.gitstore.records import Answer, Brief, Gate, GateKind, Merged, RunState, StageRecord, StageStatus
 from sfg.reconcilers.messages import Action, Decision, Merge, Turn
 
 
@@ -84,6 +84,17 @@ class Draft:
         passed += filter(None, [self.run.updated])
         return tuple(dict.fromkeys(passed)) or (str(self.run.base),)
 
+    def why_not_needed(self, stage_id: str) -> str | None:
+        """What an earlier stage with `skips` has said of this stage, or of this leg's workstream."""
+        stage = self.plan.definition(stage_id)
+        name = f"{stage.id}~{stage.workstream}" if stage.workstream else stage_id
+        for skipper in map(self.stage, self.plan.skippers):
+            envelope = skipper.envelope if skipper.state == "succeeded" else None
+            why = (envelope.payload.get("skip") or {}).get(name) if envelope else None
+            if why and skipper.id in self.plan.ancestors(stage.id):
+                return str(why)
+        return None
+
     def succeed(self, stage_id: str, passes: tuple[str, ...]) -> None:
         fresh = {
             "brief": Brief(),
@@ -147,7 +158,7 @@ class Draft:
     def add_gate(
         self, kind: GateKind, stage_id: str | None, subject: str, message: str, **fields: Any
     ) -> str:
-        name, number = stage_id or ("budget" if kind == "budget" else "result"), 1
+        name, number = stage_id or (kind if kind in ("budget", "until") else "result"), 1
         while (gate_id := f"{name}-{number}") in self.gates:
             number += 1
         self.gates[gate_id] = Gate(
@@ -162,6 +173,13 @@ class Draft:
         )
         self._edited = self.durable = True
         return gate_id
+
+    def add_granted(
+        self, kind: GateKind, stage_id: str, subject: str, message: str, key: str, answer: Answer, **fields: Any
+    ) -> str:
+        """A gate that a key of the request has answered, in the name of the request's author."""
+        decided = {"decided": self.run.origin, "decided_at": self.now, "authority": key}
+        return self.add_gate(kind, stage_id, subject, message, answer=answer, **decided, **fields)
 
     def wait_for_person(
         self, kind: GateKind, stage_id: str | None, subject: str, message: str, **fields: Any

@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -74,6 +75,8 @@ def _retry_later(draft: Draft, stage: StageRecord, wait: timedelta, retries: int
 def _after_failed_checks(draft: Draft, stage: StageRecord, attempt: Attempt) -> None:
     recovery = draft.plan.definition(stage.id).on_verify_fail
     tried = [a for a in stage.attempts if a.reason not in _NOT_ITS_DOING]
+    if recovery and recovery.counts == "round":
+        tried = list(takewhile(lambda a: a.state != "succeeded", reversed(tried)))
     if recovery and recovery.mode == "manual":
         draft.wait_for_person("recovery", stage.id, str(attempt.snapshot), str(attempt.message))
     elif recovery is None or len(tried) >= (recovery.max_attempts or 0):
@@ -123,4 +126,8 @@ def _claims(attempt: Attempt) -> object:
 
 def _blockers(attempt: Attempt) -> list[tuple[str, str]]:
     misses = attempt.verify.misses if attempt.verify else ()
-    return [(check.id, _NOISE.sub("", f"{check.message}\n{check.evidence}")) for check in misses]
+    return [(check.id, without_noise(f"{check.message}\n{check.evidence}")) for check in misses]
+
+
+def without_noise(evidence: str) -> str:
+    return _NOISE.sub("", evidence)

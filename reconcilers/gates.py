@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sfg.catalog.reasons import Reason
 from sfg.gitstore import answers
 from sfg.gitstore.records import Answer, Envelope, Exchange, Gate, LoopVerdict, Question
-from sfg.reconcilers import conclusion, failures, loops
+from sfg.reconcilers import conclusion, escalations, failures, loops
 from sfg.reconcilers.draft import Draft
 from sfg.reconcilers.messages import Decided
 from sfg.reconcilers.routing import undecidable
@@ -154,6 +154,18 @@ def _answer_budget(draft: Draft, gate: Gate, answer: Answer) -> None:
         draft.edit_run(raised=draft.run.raised | {gate.overrun.limit: answer.amount or doubled})
 
 
+def _answer_escalation(draft: Draft, gate: Gate, answer: Answer) -> None:
+    if answer.choice == "reject":
+        draft.end_stage(str(gate.stage), "failed", Reason.DECLINED, _said(gate, "Stopped", answer))
+    else:
+        escalations.apply(draft, gate)
+
+
+def _answer_until(draft: Draft, gate: Gate, answer: Answer) -> None:
+    if answer.choice == "reject":
+        draft.edit_run(cancelled_by=gate.decided)
+
+
 _CONSEQUENCES: dict[str, Callable[[Draft, Gate, Answer], None]] = {
     "ask": _answer_ask,
     "grant": _answer_grant,
@@ -162,4 +174,6 @@ _CONSEQUENCES: dict[str, Callable[[Draft, Gate, Answer], None]] = {
     "conflict": _answer_conflict,
     "budget": _answer_budget,
     "manual": _answer_manual,
+    "escalation": _answer_escalation,
+    "until": _answer_until,
 }

@@ -60,12 +60,12 @@ def send_back(draft: Draft, stage_id: str) -> None:
         start_from = source.last.snapshot if member == loop.to else None
         replay = Replay(context=context, start_from=start_from, conversation=resumed)
         draft.reset(member, Brief(replay=replay))
-    _set_aside_branches(draft, draft.plan.descendants(loop.to) - replayed)
+    set_aside_branches(draft, draft.plan.descendants(loop.to) - replayed)
     draft.edit_stage(stage_id, replays=number)
     draft.notes.append(f"{stage_id} sent the work back to {loop.to}, replay {number} of {most}")
 
 
-def _set_aside_branches(draft: Draft, branches: set[str]) -> None:
+def set_aside_branches(draft: Draft, branches: set[str]) -> None:
     """What branched off the old code says nothing of the new: its approvals and skips go too."""
     for name in sorted(branches & draft.stages.keys(), key=draft.plan.position.__getitem__):
         stage, record = draft.plan.by_id[name], draft.stage(name)

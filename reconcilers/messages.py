@@ -18,6 +18,7 @@ from sfg.gitstore.records import (
     OrderEntry,
     Origin,
     Question,
+    Recipe,
     RunState,
     Usage,
     Verification,
@@ -39,6 +40,7 @@ class Outcome:
     """An attempt that waits without one was held back by a budget."""
     envelope: Envelope | None = None
     verify: Verification | None = None
+    blamed: str | None = None
     exit_code: int | None = None
     sandboxed: bool | None = None
     snapshot: str | None = None
@@ -99,6 +101,13 @@ class Start:
     """What the stage began from. It differs from `input` in a repair, or after a question."""
     brief: Brief = field(default_factory=Brief)
     parents: dict[str, Envelope] = field(default_factory=dict)
+    read: dict[str, Envelope] = field(default_factory=dict)
+    """The envelopes of the other stages that it `reads`."""
+    base: str | None = None
+    rulings: list[dict[str, Any]] = field(default_factory=list)
+    sent_back: list[dict[str, Any]] = field(default_factory=list)
+    """Its own earlier verdicts that asked for a repair."""
+    recipes: tuple[Recipe, ...] = ()
     joins_clones: bool = False
     item: Any = None
     """A clone's element of its emitter's list."""
@@ -162,6 +171,8 @@ class Turn:
     """The run's remote is out of reach, so nothing may be done that has to be there first."""
     others_today: Usage = field(default_factory=Usage)
     """What all other runs have spent on this UTC day."""
+    recipes: Mapping[str, Recipe] = field(default_factory=dict)
+    """What earlier runs have learnt, by the kind of failure."""
     merges: Mapping[tuple[str, ...], Merged] = field(default_factory=dict)
 
 

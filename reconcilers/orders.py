@@ -67,7 +67,7 @@ def _against_retry(plan: Plan, state: RunState, order: OrderEntry) -> str | None
     for stage in map(state.stage, targets):
         if stage.state not in ("failed", "succeeded", "cancelled"):
             return f"{stage.id} is {stage.state}. Only a stage that has ended can be retried."
-        if stage.state == "succeeded" and "~" in stage.id:
+        if stage.state == "succeeded" and "~" in stage.id and not plan.definition(stage.id).workstream:
             return f"{stage.id} is a clone that succeeded. Retry the stage that made it."
     return _busy_after(plan, state, targets)
 
@@ -173,7 +173,7 @@ def _start_again(draft: Draft, stage: StageRecord) -> None:
     else:
         # A stage that failed in a loop's replay is still in that replay.
         draft.reset(stage.id, Brief(replay=stage.brief.replay))
-        draft.edit_stage(stage.id, replays=0, extra_replays=0)
+        draft.edit_stage(stage.id, replays=0, extra_replays=0, sent_back=())
 
 
 def _reopen(draft: Draft, restarted: list[str]) -> None:
@@ -185,14 +185,14 @@ def _reopen(draft: Draft, restarted: list[str]) -> None:
         replay = draft.stage(stage_id).brief.replay if in_replay else None
         draft.reset(stage_id, Brief(replay=replay and replace(replay, start_from=None)))
         if not in_replay:
-            draft.edit_stage(stage_id, replays=0, extra_replays=0)
+            draft.edit_stage(stage_id, replays=0, extra_replays=0, sent_back=())
     cloned = {plan.definition(stage).id for stage in restarted if "~" in stage}
     for stage in map(draft.stage, _current(plan, draft.state)):
         held_back = stage.state in ("skipped", "cancelled") and stage.reason in _HELD_BACK
         if held_back or (stage.id in cloned and stage.ended):
             draft.again(stage.id, starting_over(stage))
     for gate in draft.open_gates():
-        if gate.stage is None and gate.kind == "conflict":
+        if gate.stage is None and gate.kind in ("conflict", "until"):
             draft.edit_gate(gate.id, state="expired")
     draft.edit_run(budget_refused=False, cancelled_by=None, result=None, published=False)
     if draft.run.ended:

@@ -8,7 +8,7 @@ from sfg.catalog.plan import Stage
 from sfg.catalog.reasons import Reason
 from sfg.catalog.routes import Route
 from sfg.gitstore.records import UNFINISHED, StageRecord
-from sfg.reconcilers import clones
+from sfg.reconcilers import clones, escalations, until
 from sfg.reconcilers.draft import Draft
 
 
@@ -22,7 +22,7 @@ def verdict(arrivals: Sequence[tuple[StageRecord, Route]]) -> Skip | None:
     for parent, edge in arrivals:
         if parent.state == "failed" and "failed" not in edge.on:
             return Skip(Reason.PARENT_FAILED, f"{parent.id} failed")
-    if arrivals and not any(parent.state in edge.on for parent, edge in arrivals):
+    if arrivals and not any(_leads_on(parent, edge) for parent, edge in arrivals):
         parent = arrivals[0][0]
         ending = "was skipped" if parent.state == "skipped" else parent.state
         after_failure = parent.reason == Reason.PARENT_FAILED
@@ -30,7 +30,7 @@ def verdict(arrivals: Sequence[tuple[StageRecord, Route]]) -> Skip | None:
             Reason.PARENT_FAILED if after_failure else Reason.NOT_ROUTED, f"{parent.id} {ending}"
         )
     # Beside a parent that did not succeed, a false `if` does not hold a join back.
-    if all(parent.state == "succeeded" for parent, _ in arrivals):
+    if all(parent.state == "succeeded" or _is_passed_over(parent) for parent, _ in arrivals):
         for parent, edge in arrivals:
             if (
                 edge.condition
@@ -39,6 +39,16 @@ def verdict(arrivals: Sequence[tuple[StageRecord, Route]]) -> Skip | None:
             ):
                 return Skip(Reason.CONDITION_FALSE, f"it runs only if {describe(edge.condition)}")
     return None
+
+
+def _is_passed_over(stage: StageRecord) -> bool:
+    return stage.state == "skipped" and stage.reason == Reason.NOT_NEEDED
+
+
+def _leads_on(parent: StageRecord, edge: Route) -> bool:
+    """The work goes on past a stage that was not needed, except by an `if` on its payload."""
+    is_plain = "succeeded" in edge.on and edge.condition is None
+    return parent.state in edge.on or (is_plain and _is_passed_over(parent))
 
 
 def undecidable(stage: Stage, payload: dict[str, object]) -> str | None:
@@ -55,8 +65,10 @@ def undecidable(stage: Stage, payload: dict[str, object]) -> str | None:
 def route(draft: Draft) -> None:
     """Skip the pending stages that will not run, and list those that can."""
     plan, draft.ready = draft.plan, []
+    escalations.take_rulings(draft)
+    held_back = until.held_back(draft)
     for stage in plan.in_order:
-        if draft.state_of(stage.id) != "pending":
+        if draft.state_of(stage.id) != "pending" or stage.id in held_back:
             continue
         if any(draft.state_of(parent) in UNFINISHED for parent in stage.parents):
             continue
@@ -68,12 +80,24 @@ def route(draft: Draft) -> None:
         arrivals = [(draft.stage(p), plan.by_id[p].edge_to(stage.id)) for p in stage.parents]
         if skip := verdict(arrivals) or _unhandled_above(draft, stage, arrivals):
             draft.end_stage(stage.id, "skipped", *skip)
+        elif stage.on_call:
+            escalations.stand_by(draft, stage)
+        elif why := None if _is_asked_for(draft, stage) else draft.why_not_needed(stage.id):
+            draft.end_stage(stage.id, "skipped", Reason.NOT_NEEDED, why)
         elif stage.fans_out:
             clones.advance(draft, stage)
         else:
             draft.ready.append(stage.id)
     if halting_failure(draft):
         draft.ready = [name for name in draft.ready if draft.stage(name).brief.despite_halt]
+    else:
+        until.ask_to_go_on(draft)
+
+
+def _is_asked_for(draft: Draft, stage: Stage) -> bool:
+    """Work that is sent back to a stage is done, whatever was thought of that stage before."""
+    replay = draft.stage(stage.id).brief.replay
+    return bool(replay and replay.start_from and "blockers" in replay.context)
 
 
 def _unhandled_above(

@@ -107,6 +107,5 @@ def _start_if_granted(draft: Draft, stage_id: str, commit: str, given: Merged) -
     elif draft.starts < draft.turn.slots:
         if needs_grant:
             answer = Answer(choice="approve", text="By the request's `allow_stages`.")
-            decided = {"answer": answer, "decided": draft.run.origin, "decided_at": draft.now}
-            draft.add_gate("grant", stage_id, commit, question, **decided)
+            draft.add_granted("grant", stage_id, commit, question, "allow_stages", answer)
         dispatch.start(draft, stage_id, commit, given)

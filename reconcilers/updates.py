@@ -4,6 +4,7 @@ from sfg.catalog.conditions import holds
 from sfg.catalog.plan import Plan, Stage
 from sfg.catalog.text import listing
 from sfg.gitstore.records import Attempt, Brief, Envelope, OrderEntry, RunRecord, RunState, Upstream
+from sfg.reconcilers.contract import verdict_in
 from sfg.reconcilers.draft import Draft
 from sfg.reconcilers.loops import sends_back
 from sfg.reconcilers.routing import undecidable
@@ -77,6 +78,10 @@ def contradiction(stage: Stage, earlier: Envelope, now: Envelope) -> str | None:
     """How a command that ran again differs in something that the run has gone by."""
     if sends_back(now) and not sends_back(earlier):
         return "it sends the work back"
+    if stage.verdict and not verdict_in(now).advances:
+        return "its verdict does not pass"
+    if stage.skips and (needed := set(earlier.payload.get("skip", ())) - set(now.payload.get("skip", ()))):
+        return f"{listing(sorted(needed))} would be needed"
     if (field := stage.clone_field) and now.payload.get(field) != earlier.payload.get(field):
         return "it lists other clones"
     if undecidable(stage, now.payload):

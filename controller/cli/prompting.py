@@ -33,6 +33,8 @@ def _ask(store: Store, run_id: str, gate: Gate) -> bool:
     while typed := _read(gate):
         # A choice can be followed by a note: `reject the tests are missing`.
         is_choice = gate.kind not in ("free_text", "multi_question")
+        if gate.kind == "escalation" and typed.split()[0].lower() not in ("approve", "reject"):
+            is_choice = False
         typed, _, note = typed.partition(" ") if is_choice else (typed, "", "")
         try:
             entry, code = operating.decision(

@@ -1,5 +1,6 @@
 """One attempt from start to end, on a thread of its own. Whatever happens, it gives an outcome."""
 
+import hashlib
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from dataclasses import replace
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.reasons import Reason
+from sfg.catalog.tree import resolve
 from sfg.controller.engine import guards, processes, verification, workspace
 from sfg.controller.engine.collection import Collection, commit_message, is_disk_full
 from sfg.controller.engine.host import AttemptError, Ending, Host, Job, Line
@@ -14,6 +16,7 @@ from sfg.controller.engine.output import Log
 from sfg.controller.engine.preparation import RunContext, prepare
 from sfg.gitstore.checkout import DirtyCheckoutError
 from sfg.gitstore.records import CheckResult, Envelope, Verification
+from sfg.reconcilers.contract import verdict_in
 from sfg.reconcilers.messages import Outcome, Start
 
 
@@ -63,6 +66,7 @@ class AttemptRunner:
             taken.outcome(),
             envelope=ending.envelope,
             verify=verified,
+            blamed=self._blamed(ending.envelope),
             exit_code=ending.exit_code,
             sandboxed=None if job is None else job.sandbox is not None,
         )
@@ -77,6 +81,8 @@ class AttemptRunner:
         if start.brief.handiwork is not None:
             taken.scan(self.worktree, start.given.commit)
         taken.take_artifacts(self._shelf.own)
+        if start.definition.discard:
+            taken.snapshot = start.given.commit
         broken = guards.trespass(self.worktree, start.definition, start.given, str(taken.snapshot))
         if broken is not None:
             taken.overrule(Reason.FORBIDDEN_WRITE, broken)
@@ -98,6 +104,18 @@ class AttemptRunner:
                 reason = Reason.MERGE_CONFLICT
             self._taken.refuse(reason, verification.summary(found))
         return found
+
+    def _blamed(self, envelope: Envelope | None) -> str | None:
+        """None unless every blocker names a file, since a fix might then lie anywhere."""
+        snapshot = self._taken.snapshot
+        if not (self._start.definition.verdict and snapshot and self._taken.failure is None):
+            return None
+        blockers = verdict_in(envelope).blockers if envelope else []
+        paths = {resolve(blocker.file) if blocker.file else None for blocker in blockers}
+        if not paths or None in paths:
+            return None
+        found = [(p, self.worktree.objects.entry(snapshot, p)) for p in sorted(map(str, paths))]
+        return hashlib.sha256(ascii(found).encode()).hexdigest()
 
     def _tidy(self) -> None:
         """Later stages get the artifacts back from git, as they would on another machine."""

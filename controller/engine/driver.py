@@ -1,6 +1,6 @@
 """Driving one run: ask the reconciler, record its answer in one commit, then act on it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from sfg.gitstore import checkout, code, decisions
 from sfg.gitstore.answers import RefusedAnswerError
 from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.holders import Holder
-from sfg.gitstore.records import Delivery, Merged, OrderEntry, RunRecord, RunState, Usage
+from sfg.gitstore.records import Delivery, Merged, OrderEntry, Recipe, RunRecord, RunState, Usage
 from sfg.gitstore.refs import LostRaceError
 from sfg.gitstore.remote import RemoteError
 from sfg.gitstore.store import Letter, Store, Stored
@@ -32,6 +32,7 @@ class Room(NamedTuple):
     slots: int
     patience: timedelta
     others_today: Usage
+    recipes: Mapping[str, Recipe]
 
 
 class Driver:

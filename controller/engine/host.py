@@ -11,8 +11,10 @@ from typing import NamedTuple, Protocol
 import msgspec
 from msgspec.structs import replace
 
+from sfg.catalog import briefs
 from sfg.catalog.manifest import Manifest
-from sfg.catalog.plan import Stage
+from sfg.catalog.pack import WithPacks
+from sfg.catalog.plan import Plan, Stage
 from sfg.catalog.reasons import Reason
 from sfg.catalog.request import Task
 from sfg.controller.engine.envelopes import Shelf
@@ -52,7 +54,7 @@ class Job:
 
     run_id: str
     start: Start
-    task: Task
+    plan: Plan
     manifest: Manifest
     git_dir: Path
     catalog_commit: str
@@ -78,6 +80,10 @@ class Job:
         return self.start.definition
 
     @property
+    def task(self) -> Task:
+        return self.plan.task
+
+    @property
     def library(self) -> Path:
         """For files that an agent may read, such as its skill's."""
         return self.scratch / "library"
@@ -91,6 +97,9 @@ class Job:
     def catalog(self) -> CommitTree:
         """Briefs, skills and servers are read here, where no stage can have edited them."""
         return CommitTree(self.repo, self.catalog_commit)
+
+    def template(self, name: str) -> str:
+        return briefs.template(WithPacks(self.catalog), name, self.plan.pack)
 
     def spawn(
         self,

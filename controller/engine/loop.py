@@ -30,6 +30,7 @@ from sfg.gitstore.refs import LostRaceError
 from sfg.gitstore.remote import RemoteError
 from sfg.gitstore.store import Store
 from sfg.gitstore.views import day_of
+from sfg.reconcilers import recipes
 from sfg.reconcilers.request import Backlog
 from sfg.reconcilers.run import PATIENCE, wants_a_controller
 
@@ -267,6 +268,7 @@ class Controller:
             slots=max(self._limits.stages - busy, 0),
             patience=self._patience,
             others_today=sum((spent[today] for spent in days if today in spent), Usage()),
+            recipes=recipes.known_to(driver.run, self._runs.values()),
         )
 
     def _wait(self) -> None:

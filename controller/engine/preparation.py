@@ -1,5 +1,6 @@
 """Getting an attempt ready: its worktree, its environment and its sandbox."""
 
+import sys
 import threading
 from dataclasses import dataclass, field
 from functools import partial
@@ -103,6 +104,7 @@ def job_for(
     conversation = resumption.conversation if resumption else replay and replay.conversation
     is_here = isinstance(conversation, str) and conversation in objects  # See `sync.logs`.
     own = {
+        "SFG_PYTHON": sys.executable,
         "SFG_STAGE": start.stage,
         "SFG_ATTEMPT": str(start.attempt),
         **dict.fromkeys(("SFG_ARTIFACTS", "STAGEFLOW_STAGE_ARTIFACTS_DIR"), shelf.own),
@@ -116,7 +118,7 @@ def job_for(
     return Job(
         run_id=desk.run_id,
         start=start,
-        task=context.plan.task,
+        plan=context.plan,
         manifest=context.manifest,
         git_dir=context.repo.git_dir,
         catalog_commit=context.catalog_commit,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from sfg.catalog import limits
+from sfg.catalog import limits, outline
 from sfg.catalog.checks import Check
 from sfg.catalog.payloads import mismatches
 from sfg.catalog.text import listing, one_line
@@ -83,6 +83,10 @@ class Checker:
             return f"This attempt wrote no artifact {check.artifact}."
         if check.nonempty and not (own / found[0]).read_bytes().strip():
             return f"The artifact {check.artifact} is empty."
+        if check.template:
+            report = (own / found[0]).read_text("utf-8-sig", errors="replace")
+            if lacking := outline.unfilled(self.job.template(check.template), report):
+                return f"{check.artifact} needs a heading, and text under it, for: {listing(lacking, 20)}."
         return None
 
     def _checklist(self, check: Check) -> str | None:

@@ -23,6 +23,7 @@ _COMMANDS = {
     "loop": ("answer extend", "answer continue", "answer abandon"),
     "conflict": ("answer <pushed branch, or full commit id>", "reject <note>"),
     "manual": ("reject <note>",),
+    "escalation": ("answer <your ruling>", "approve", "reject <note>"),
     "budget": ("approve", "answer <new limit>", "reject"),
 }
 

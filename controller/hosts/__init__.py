@@ -4,6 +4,15 @@ from sfg.controller.engine.host import Ending, Job
 
 
 def perform(job: Job) -> Ending:
+    ending = _work(job)
+    if ending.envelope is not None and any(check.run for check in job.stage.verify):
+        from sfg.controller.hosts.command import brief_checks
+
+        brief_checks(job, ending.envelope)
+    return ending
+
+
+def _work(job: Job) -> Ending:
     if job.start.brief.handiwork is not None:
         from sfg.controller.hosts.manual import take_handiwork
 

@@ -50,7 +50,18 @@ def _envelope(job: Job, fields: dict[str, Any]) -> Envelope:
 
 
 def write_input(job: Job) -> Path:
-    (file := job.scratch / "input.json").write_bytes(encode(_input(job)))
+    return _write(job, "input.json", _input(job))
+
+
+def brief_checks(job: Job, envelope: Envelope) -> None:
+    """Only once the work has ended, so that it cannot choose what it is checked against."""
+    claimed = _write(job, "envelope.json", envelope)
+    job.env.update(SFG_INPUT=str(write_input(job)), SFG_ENVELOPE=str(claimed))
+
+
+def _write(job: Job, name: str, value: object) -> Path:
+    files.remove(file := job.scratch / name)  # The stage may have left a link there.
+    file.write_bytes(encode(value))
     return file
 
 
@@ -62,6 +73,19 @@ def _input(job: Job) -> dict[str, object]:
         "attempt": start.attempt,
         "task": job.task.model_dump(include={"id", "goal", "context", "constraints", "input"}),
         "parents": start.parents,
+        "reads": start.read,
+        "legs": {
+            name: {"workstream": leg.workstream, "host": leg.agent}
+            for name, leg in ((name, job.plan.definition(name)) for name in start.parents)
+            if "~" in name and not leg.clone_of
+        },
+        "workstream": job.stage.workstream,
+        "stages": list(job.plan.by_id),
+        "settings": job.plan.settings,
+        "base": start.base,
+        "commit": start.input,
+        "rulings": start.rulings,
+        "sent_back": start.sent_back,
         "item": start.item,
         "clones": list(start.parents.values()) if start.joins_clones else None,
         "feedback_loop": start.brief.replay.context if start.brief.replay else None,

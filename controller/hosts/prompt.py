@@ -7,23 +7,35 @@ from collections.abc import Callable, Iterator
 import msgspec
 
 from sfg.catalog import briefs, writes
+from sfg.catalog.pack import WithPacks
 from sfg.controller.engine.host import Job
 
 REMINDER = "The stage is not finished until you call emit_stage_envelope. Call it now."
 
 
 def instructions(job: Job, skill: str | None) -> str:
-    """From the general to the particular: the project's notes, the role, the skill, the stage."""
-    stage, parts = job.stage, []
+    """From the general to the particular: notes, the role, the skill, the stage, templates."""
+    stage, parts, tree = job.stage, [], WithPacks(job.catalog)
     if stage.project_context and (notes := briefs.project_notes(job.catalog)):
         parts.append(f"# The project's {notes[0]}\n\n{notes[1]}")
+    parts += (f"# From {path}\n\n{text}" for path, text in briefs.notes(tree, job.plan.notes))
     if stage.role:
-        brief = briefs.role_brief(job.catalog, stage.role, str(stage.agent))
+        brief = briefs.role_brief(tree, stage.role, str(stage.agent), job.plan.pack)
         parts.append(f"# Your role: {stage.role}\n\n{brief}")
     if skill is not None:
         parts.append(f"# The skill to use: {stage.skill}\n\n{skill}")
     own = str(stage.system_prompt).replace("${STAGEFLOW_STAGE_ARTIFACTS_DIR}", str(job.shelf.own))
-    return "\n\n".join([*parts, f"# This stage\n\n{own}"]) if parts else own
+    parts.append(f"# This stage\n\n{own}" if parts else own)
+    return "\n\n".join([*parts, *_templates(job)])
+
+
+def _templates(job: Job) -> Iterator[str]:
+    checked = {check.template: check.artifact for check in job.stage.verify}
+    for name in job.stage.all_templates:
+        yield f"# The template for {checked.get(name, name)}"
+        if name in checked:
+            yield "Keep every `##` heading, and put your own text under each."
+        yield f"````markdown\n{job.template(name)}\n````"
 
 
 def document(standing: str, message: str) -> str:
@@ -48,7 +60,10 @@ def first_message(job: Job) -> str:
 
 
 def _message(job: Job, finishing: Callable[[Job], Iterator[str]]) -> str:
-    sections = (_task, _earlier_work, _replay, _places, _conflicts, _recovery, finishing, _demands)
+    sections = (
+        *(_task, _earlier_work, _further_reading, _rulings, _replay, _places, _conflicts),
+        *(_recovery, _recipes, finishing, _demands),
+    )
     return "\n\n".join(part for section in sections for part in section(job)) + "\n"
 
 
@@ -68,6 +83,7 @@ def _task(job: Job) -> Iterator[str]:
     yield "# Task"
     yield f"Task id: {task.id or job.run_id}\nStage id: {job.start.stage}"
     for label, text in (
+        ("Your workstream", job.stage.workstream),
         ("Goal", task.goal),
         ("Context", task.context),
         ("Constraints", task.constraints),
@@ -85,17 +101,44 @@ def _earlier_work(job: Job) -> Iterator[str]:
     yield "# Prior envelopes"
     if job.start.joins_clones:
         yield f"One for each clone, in the order of their list:\n{_json(list(parents.values()))}"
-    elif len(job.stage.parents) == 1:
+    elif len(job.stage.parents) == len(parents) == 1:
         [(parent, envelope)] = parents.items()
         yield f"From the stage `{parent}`:\n{_json(envelope)}"
     else:
         yield f"By stage:\n{_json(parents)}"
 
 
+def _further_reading(job: Job) -> Iterator[str]:
+    if job.start.read:
+        yield "# Earlier envelopes"
+        yield f"By stage. Read the artifacts that bear on your work.\n{_json(job.start.read)}"
+
+
+def _rulings(job: Job) -> Iterator[str]:
+    if job.start.rulings:
+        yield "# Rulings"
+        yield f"These are settled, and bind you. Do not raise them again.\n{_json(job.start.rulings)}"
+
+
 def _replay(job: Job) -> Iterator[str]:
-    if (replay := job.start.brief.replay) is not None:
-        yield "# Feedback Loop Context"
-        yield f"The work was sent back. The checkout has it as it stands.\n{_json(replay.context)}"
+    if (replay := job.start.brief.replay) is None:
+        return
+    if job.stage.on_call:
+        title, said = "Escalation", "A stage asks for your ruling. The checkout has its code."
+    elif "blockers" in replay.context and not replay.start_from:
+        title, said = "Second look", "The work was sent back for these blockers, and was repaired."
+    else:
+        title = "Feedback Loop Context"
+        said = "The work was sent back. The checkout has it as it stands."
+    yield f"# {title}"
+    yield f"{said}\n{_json(replay.context)}"
+
+
+def _recipes(job: Job) -> Iterator[str]:
+    if job.start.recipes:
+        yield "# What worked before"
+        yield "Earlier runs mended the same kind of failure like this. Yours may have another cause."
+        yield _json(job.start.recipes)
 
 
 def _paths(job: Job) -> str:
@@ -109,12 +152,15 @@ def _paths(job: Job) -> str:
 def _places(job: Job) -> Iterator[str]:
     yield "# Where you work"
     yield _paths(job)
+    fate = "committed for you and passed on, apart from ignored files"
     yield (
-        "The checkout is your working directory. What you change in it is committed for you and "
-        "passed on, apart from ignored files. Artifact paths start from the run folder. Write "
-        "reports and notes as artifacts, so that they stay out of the project."
+        "The checkout is your working directory. What you change in it is "
+        f"{'thrown away' if job.stage.discard else fate}. Artifact paths start from the run "
+        "folder. Write reports and notes as artifacts, so that they stay out of the project."
     )
-    if job.stage.writes is not None:
+    if job.stage.writes is not None and job.stage.discard:
+        yield writes.rule(job.stage.writes)
+    elif job.stage.writes is not None:
         yield f"{writes.rule(job.stage.writes)} Any other change fails it, however it is made."
     if not job.stage.network:
         yield "There is no network."
