@@ -49,14 +49,20 @@ def check_pack(catalog: Catalog, name: str, report: Report) -> None:
 def _check_stages(plans: Sequence[Plan], documents: dict[str, Node], report: Report) -> None:
     ids = {stage.id for plan in plans for stage in plan.stages}
     homes = {root.at("id").spelling: root for root in documents.values()}
-    for plan, stage in ((plan, stage) for plan in plans for stage in plan.stages):
-        root = homes.get(stage.id) or documents[plan.path]
+    for path, stage in ((plan.path, stage) for plan in plans for stage in plan.stages):
+        root = homes.get(stage.id) or documents[path]
         for name in (name for name in stage.reads if name not in ids):
             message = f"`{stage.id}` reads `{name}`, which no pipeline has.{suggestion(name, ids)}"
             report.error(root.at("reads"), INCONSISTENT, message)
         status = (stage.output_schema or {}).get("properties", {}).get("status", {})
-        if stage.verdict and stage.kind == "agent" and not set(status.get("enum", "?")) <= _STATUSES:
-            message = f"`{stage.id}` gives a verdict, so its schema needs a `status` with an `enum`."
+        if (
+            stage.verdict
+            and stage.kind == "agent"
+            and not set(status.get("enum", "?")) <= _STATUSES
+        ):
+            message = (
+                f"`{stage.id}` gives a verdict, so its schema needs a `status` with an `enum`."
+            )
             report.error(root.at("verdict"), INCONSISTENT, message)
         for check in stage.verify if stage.system_prompt else ():
             if check.type == "artifact" and check.artifact not in str(stage.system_prompt):

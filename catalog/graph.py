@@ -167,7 +167,9 @@ def _verdict_problems(plan: Plan, stage: Stage) -> Iterator[str]:
             yield f"A repair goes back, and there is no `{target}` before `{stage.id}`."
         elif plan.by_id[target].clone_of:
             yield f"`{target}` is in a Clone Chain. Repair a stage before it."
-        elif barred := sorted(s for s in plan.span(target, stage.id) if not plan.by_id[s].replay_safe):
+        elif barred := sorted(
+            s for s in plan.span(target, stage.id) if not plan.by_id[s].replay_safe
+        ):
             yield f"This repair would replay `{barred[0]}`, which has `replay_safe: false`."
     if (name := rule.escalate_to) and not (name in plan.by_id and plan.by_id[name].on_call):
         yield f"`escalate_to` needs a stage `{name}` with `on_call: true`."

@@ -99,6 +99,6 @@ def read_pack(tree: FileTree, name: str, given: Node, into: Report) -> Pack | No
                 root = settings.filled(root, values, report)
                 header = bind(PackFile, root, report, CODE)
                 named = root.at("schemas").fields if root.child("schemas") else None
-                pack = header and Pack(folder, header, named or {}, values)
+                pack = Pack(folder, header, named or {}, values) if header else None
     into.absorb(report)
     return None if report.errors else pack

@@ -246,7 +246,7 @@ def mismatches(schema: JsonSchema | None, value: object, name: str) -> list[str]
 
 
 def faults(schema: JsonSchema, value: object) -> list[tuple[list[str | int], str]]:
-    """As `mismatches`, with the steps that lead to each, and in a rule's `x-message` if it has one."""
+    """As `mismatches`, with the steps that lead to each. A rule's `x-message` speaks for it."""
 
     def said(error: "ValidationError") -> str:
         own = error.schema.get("x-message") if isinstance(error.schema, dict) else None

@@ -29,9 +29,7 @@ def _fit(node: Node, schema: Any, report: Report) -> Node:
     if node.fields is not None and "object" in kinds:
         return node.with_fields(_fit_fields(node, schema, report))
     if "array" in kinds and node.fields is None:
-        return node.with_items(
-            [_fit(item, schema.get("items"), report) for item in _listed(node)]
-        )
+        return node.with_items([_fit(item, schema.get("items"), report) for item in _listed(node)])
     is_switch = "boolean" in kinds and isinstance(node.data(), bool)
     if "string" in kinds and node.spelling is not None and not is_switch:
         return node.as_text()

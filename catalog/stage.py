@@ -79,6 +79,17 @@ class Workstream(Model):
     role: Name | None = Field(None, description="Default: the workstream's name.")
 
 
+def _by_name(value: object) -> object:
+    are_names = isinstance(value, list) and all(isinstance(name, str) for name in value)
+    return {name: {} for name in value} if isinstance(value, list) and are_names else value
+
+
+Workstreams = Annotated[
+    dict[StreamName, Workstream],
+    BeforeValidator(_by_name, json_schema_input_type=dict[str, Workstream] | list[str]),
+]
+
+
 class VerdictRule(Model):
     """The payload's `status` is PASS, WARN, FAIL or ESCALATE, and only the first two advance."""
 
@@ -122,7 +133,7 @@ class Body(Model):
     network: Flag = Field(True, description="False cuts it off, and so needs the sandbox.")
     queue: Label | None = Field(None, description="With Temporal: the workers that may run it.")
 
-    workstreams: dict[StreamName, Workstream] = Field({}, description="Run once for each.")
+    workstreams: Workstreams = Field({}, description="Run once for each.")
     reads: Names = Field((), description="Earlier stages whose envelopes it is given too.")
     templates: Names = Field((), description="Each, templates/NAME.md, joins the prompt.")
     verdict: VerdictRule | None = None

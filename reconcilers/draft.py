@@ -7,7 +7,16 @@ from msgspec.structs import replace
 
 from sfg.catalog.plan import Plan
 from sfg.catalog.reasons import Reason
-from sfg.gitstore.records import Answer, Brief, Gate, GateKind, Merged, RunState, StageRecord, StageStatus
+from sfg.gitstore.records import (
+    Answer,
+    Brief,
+    Gate,
+    GateKind,
+    Merged,
+    RunState,
+    StageRecord,
+    StageStatus,
+)
 from sfg.reconcilers.messages import Action, Decision, Merge, Turn
 
 
@@ -85,7 +94,7 @@ class Draft:
         return tuple(dict.fromkeys(passed)) or (str(self.run.base),)
 
     def why_not_needed(self, stage_id: str) -> str | None:
-        """What an earlier stage with `skips` has said of this stage, or of this leg's workstream."""
+        """What an earlier stage with `skips` has said of this stage, or of a leg's workstream."""
         stage = self.plan.definition(stage_id)
         name = f"{stage.id}~{stage.workstream}" if stage.workstream else stage_id
         for skipper in map(self.stage, self.plan.skippers):
@@ -175,7 +184,14 @@ class Draft:
         return gate_id
 
     def add_granted(
-        self, kind: GateKind, stage_id: str, subject: str, message: str, key: str, answer: Answer, **fields: Any
+        self,
+        kind: GateKind,
+        stage_id: str,
+        subject: str,
+        message: str,
+        key: str,
+        answer: Answer,
+        **fields: Any,
     ) -> str:
         """A gate that a key of the request has answered, in the name of the request's author."""
         decided = {"decided": self.run.origin, "decided_at": self.now, "authority": key}

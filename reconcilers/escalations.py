@@ -47,7 +47,8 @@ def take_rulings(draft: Draft) -> None:
             continue
         if name and (drafted := draft.stage(name)).ended:
             envelope = drafted.envelope if drafted.state == "succeeded" else None
-            _put_to_person(draft, stage.id, envelope and msgspec.convert(envelope.payload, Ruling))
+            ruling = msgspec.convert(envelope.payload, Ruling) if envelope else None
+            _put_to_person(draft, stage.id, ruling)
 
 
 def stand_by(draft: Draft, arbiter: Stage) -> None:
@@ -71,7 +72,9 @@ def _put_to_person(draft: Draft, stage_id: str, ruling: Ruling | None) -> None:
     message = " ".join(one_line(part, 2000) for part in parts if part)
     if ruling and not verdict.veto and _is_granted(draft, stage_id, ruling):
         answer = Answer(choice="approve")
-        gate = draft.add_granted("escalation", stage_id, subject, message, "auto_rule", answer, ruling=ruling)
+        gate = draft.add_granted(
+            "escalation", stage_id, subject, message, "auto_rule", answer, ruling=ruling
+        )
         draft.notes.append(f"{gate} answered by the request's auto_rule: {ruling.category}")
         apply(draft, draft.gates[gate])
     else:
@@ -94,7 +97,7 @@ def apply(draft: Draft, gate: Gate) -> None:
     fixes = gate.ruling.fixes if gate.ruling and is_taken else ()
     # A stage that sums up others names those whose question it has passed on.
     askers = [b for b in verdict_in(last.envelope).blockers if b.stage in rule.repair]
-    if rule.repair and (blockers := fixes or askers):
+    if rule.repair and (blockers := [*fixes, *askers]):
         assignment = assign(draft, rule.repair, blockers)
     else:
         assignment = Assignment(stage_id, {stage_id: list(fixes)}, [])

@@ -67,7 +67,11 @@ def _against_retry(plan: Plan, state: RunState, order: OrderEntry) -> str | None
     for stage in map(state.stage, targets):
         if stage.state not in ("failed", "succeeded", "cancelled"):
             return f"{stage.id} is {stage.state}. Only a stage that has ended can be retried."
-        if stage.state == "succeeded" and "~" in stage.id and not plan.definition(stage.id).workstream:
+        if (
+            stage.state == "succeeded"
+            and "~" in stage.id
+            and not plan.definition(stage.id).workstream
+        ):
             return f"{stage.id} is a clone that succeeded. Retry the stage that made it."
     return _busy_after(plan, state, targets)
 

@@ -80,7 +80,9 @@ def contradiction(stage: Stage, earlier: Envelope, now: Envelope) -> str | None:
         return "it sends the work back"
     if stage.verdict and not verdict_in(now).advances:
         return "its verdict does not pass"
-    if stage.skips and (needed := set(earlier.payload.get("skip", ())) - set(now.payload.get("skip", ()))):
+    if stage.skips and (
+        needed := set(earlier.payload.get("skip", ())) - set(now.payload.get("skip", ()))
+    ):
         return f"{listing(sorted(needed))} would be needed"
     if (field := stage.clone_field) and now.payload.get(field) != earlier.payload.get(field):
         return "it lists other clones"

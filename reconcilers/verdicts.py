@@ -37,7 +37,10 @@ def settle(draft: Draft, stage_id: str, verdict: Verdict) -> None:
     elif not rule.repair:
         halt(Reason.VERDICT_FAILED)
     elif (assignment := assign(draft, rule.repair, mendable)).unowned:
-        halt(Reason.NO_OWNER, f"Nothing in {assignment.stage} may change {listing(assignment.unowned)}.")
+        halt(
+            Reason.NO_OWNER,
+            f"Nothing in {assignment.stage} may change {listing(assignment.unowned)}.",
+        )
     elif stuck := _stuck(stage, blockers):
         halt(Reason.NOT_CONVERGING, stuck)
     elif len(stage.sent_back) >= rule.max_repairs:

@@ -39,8 +39,10 @@ class Ask(NamedTuple):
     inputs: Sequence[str] = ()
 
 
-def options(allow_stages: list[str] | None, budget_usd: float | None) -> dict[str, object]:
-    given = {"allow_stages": allow_stages, "budget_usd": budget_usd}
+def options(
+    allow: list[str] | None, auto_rule: list[str] | None, until: str | None, usd: float | None
+) -> dict[str, object]:
+    given = {"allow_stages": allow, "auto_rule": auto_rule, "until": until, "budget_usd": usd}
     return {key: value for key, value in given.items() if value is not None}
 
 

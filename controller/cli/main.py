@@ -62,6 +62,9 @@ def init(
         list[str] | None,
         Option("--host", help="Add a skill to these tools: claude,codex.", metavar="NAMES"),
     ] = None,
+    pack: Annotated[
+        str | None, Option(help="Propose settings for a pack: dev-team.", metavar="NAME")
+    ] = None,
     github: Annotated[bool, Option("--github", help="Set `remote`, and write a workflow.")] = False,
     action: Annotated[
         str | None, Option(help="With --github: where sfg's action is.", metavar="OWNER/REPO@REF")
@@ -73,7 +76,21 @@ def init(
 
     if action and not github:
         raise SfgError("--action goes with --github.")
-    starting.init(p.open_store(), hosts or [], github=github, action=action, as_json=as_json)
+    starting.init(p.open_store(), hosts or [], pack, github=github, action=action, as_json=as_json)
+
+
+@app.command()
+def eject(
+    pack: Annotated[str, Argument(help="A pack that comes with sfg.")] = "dev-team",
+    paths: Annotated[
+        list[str] | None, Argument(help="Such as roles/pm.md or templates. Default: all.")
+    ] = None,
+    as_json: p.Json = False,
+) -> None:
+    """Copy a pack's files into the project, to change them. Nothing is overwritten."""
+    from sfg.controller.cli import packs
+
+    packs.eject(p.open_store(), pack, paths or [], as_json=as_json)
 
 
 @app.command()
@@ -107,7 +124,8 @@ def validate(
 @app.command()
 def schema(
     kind: Annotated[
-        str | None, Argument(help="manifest, pipeline, fragment, stage, task, request or decision.")
+        str | None,
+        Argument(help="manifest, pipeline, fragment, stage, task, request, decision or pack."),
     ] = None,
     as_json: Annotated[bool, Option("--json", hidden=True)] = True,
 ) -> None:
@@ -203,6 +221,8 @@ def run(
     dirty: p.Dirty = False,
     detach: p.Detach = False,
     allow: p.Allow = None,
+    auto_rule: p.AutoRule = None,
+    until: p.Until = None,
     budget_usd: p.BudgetUsd = None,
     labels: p.Labels = None,
     as_json: p.Json = False,
@@ -210,9 +230,8 @@ def run(
     """Start one run and drive it, with no commit on your branch."""
     from sfg.controller.cli import asking, driving
 
-    ask = asking.Ask(
-        pipeline, run_id, dirty, asking.options(allow, budget_usd), task, goal, inputs or ()
-    )
+    fields = asking.options(allow, auto_rule, until, budget_usd)
+    ask = asking.Ask(pipeline, run_id, dirty, fields, task, goal, inputs or ())
     driving.run(p.open_store(), ask, labels or (), detach=detach, as_json=as_json)
 
 
@@ -223,6 +242,8 @@ def rerun(
     dirty: p.Dirty = False,
     detach: p.Detach = False,
     allow: p.Allow = None,
+    auto_rule: p.AutoRule = None,
+    until: p.Until = None,
     budget_usd: p.BudgetUsd = None,
     labels: p.Labels = None,
     as_json: p.Json = False,
@@ -230,8 +251,27 @@ def rerun(
     """Start a new run with a run's task, on its pipeline as that is today."""
     from sfg.controller.cli import asking, driving
 
-    ask = asking.Ask("", run_id, dirty, asking.options(allow, budget_usd))
+    ask = asking.Ask("", run_id, dirty, asking.options(allow, auto_rule, until, budget_usd))
     driving.rerun(p.open_run(run), run, ask, labels or (), detach=detach, as_json=as_json)
+
+
+@app.command("next")
+def next_step(run: p.Run, as_json: p.Json = False) -> None:
+    """Say what comes next in a run, and why."""
+    from sfg.controller.cli import briefing
+
+    briefing.tell_next(p.open_run(run, fresh=True), run, as_json=as_json)
+
+
+@app.command()
+def notes(
+    commits: Annotated[str, Argument(help="A..B, or A for all since A.", metavar="RANGE")],
+    as_json: p.Json = False,
+) -> None:
+    """Draft release notes from the runs that were merged in a range of commits."""
+    from sfg.controller.cli import briefing
+
+    briefing.draft_notes(p.open_store(), commits, as_json=as_json)
 
 
 @app.command()

@@ -92,6 +92,10 @@ Detach = Annotated[bool, Option("--detach", help="Leave it in the inbox for a co
 Allow = Annotated[
     list[str] | None, Option("--allow-stage", help="Grant a consequential stage.", metavar="STAGE")
 ]
+AutoRule = Annotated[
+    list[str] | None, Option(help="Apply rulings of these classes unasked.", metavar="CLASSES")
+]
+Until = Annotated[str | None, Option(help="Wait once this stage has ended.", metavar="STAGE")]
 BudgetUsd = Annotated[float | None, Option(help="The run's budget.", metavar="USD", min=0, max=1e9)]
 Labels = Annotated[
     list[str] | None,

@@ -10,7 +10,7 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.hosts import PROFILES, STAGECRAFT_NAMES
 from sfg.catalog.layout import manifests_in
 from sfg.catalog.text import printable, suggestion
-from sfg.controller.cli import workflow
+from sfg.controller.cli import packs, workflow
 from sfg.controller.cli.terminal import say, say_json, warn
 from sfg.controller.engine import logins, programs
 from sfg.controller.engine.backlog import mark_if_safe
@@ -28,24 +28,33 @@ _PUBLIC = (
 
 
 def init(
-    store: Store, typed: Sequence[str], *, github: bool, action: str | None, as_json: bool
+    store: Store,
+    typed: Sequence[str],
+    pack: str | None,
+    *,
+    github: bool,
+    action: str | None,
+    as_json: bool,
 ) -> None:
     root, tree, asked = store.repo.needs_checkout(), WorkingTree(store.repo), _hosts(typed)
     catalog, wanted, host = Catalog(tree), {}, None
     if not manifests_in(tree):
         host = next((name for name in asked if name != "acp"), None) or _installed_host()
         wanted["sfg.yaml"] = _starter("sfg.yaml").replace("HOST", host)
-    if not catalog.files("pipeline"):
+    if not (pack or catalog.files("pipeline")):
         roots = catalog.manifest.catalog.pipelines
         folder = next((r for r in roots if r != "." and not (root / r).is_file()), "pipelines")
         wanted[f"{folder}/hello.pipeline.yaml"] = _starter("hello.yaml")
     wanted |= {_SKILLS[name]: _starter("SKILL.md") for name in asked if name in _SKILLS}
     if github:
         workflow.check_action(action)
-    written = [path for path in wanted if not os.path.lexists(root / path)]
-    for path in written:
+    written, remarks = packs.set_up(root, tree, pack, str(host)) if pack else ([], [])
+    if host and written:
+        host = Catalog(WorkingTree(store.repo)).manifest.agent  # An import may have named another.
+    for path in (path for path in wanted if not os.path.lexists(root / path)):
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_text(wanted[path], "utf-8")
+        written.append(path)
     if github:
         written = list(dict.fromkeys([*written, *workflow.set_up(store.repo, action)]))
     marked = _mark(store)
@@ -53,10 +62,11 @@ def init(
         warn(_PUBLIC)
 
     if as_json:
-        say_json({"written": written, "store": marked, "host": host})
+        say_json({"written": written, "store": marked, "host": host, "remarks": remarks})
         return
     lines = [printable(f"Wrote {path}") for path in written]
     say(*lines or ["Nothing to write: the project is set up."])
+    say(*map(printable, remarks))
     say(*(f"{name} has no skills of its own to add to." for name in asked if name not in _SKILLS))
     if workflow.PATH in written:
         say(*workflow.next_steps(store.repo))
@@ -65,6 +75,8 @@ def init(
         say(f"Agent stages will run on {host}. {lack or ''}".strip())
     if not marked and not store.remote:
         say("This clone has requests and no state. `sfg reconcile` will ask what to do with them.")
+    if pack:
+        say(*packs.first_steps(Catalog(WorkingTree(store.repo)), pack))
     if any(path.endswith("hello.pipeline.yaml") for path in written):
         first = "" if store.repo.ref("HEAD") else "git add -A && git commit -m 'Set up sfg' && "
         say(

@@ -86,7 +86,8 @@ class Checker:
         if check.template:
             report = (own / found[0]).read_text("utf-8-sig", errors="replace")
             if lacking := outline.unfilled(self.job.template(check.template), report):
-                return f"{check.artifact} needs a heading, and text under it, for: {listing(lacking, 20)}."
+                headings = listing(lacking, 20)
+                return f"{check.artifact} needs a heading, and text under it, for: {headings}."
         return None
 
     def _checklist(self, check: Check) -> str | None:

@@ -117,7 +117,8 @@ def _further_reading(job: Job) -> Iterator[str]:
 def _rulings(job: Job) -> Iterator[str]:
     if job.start.rulings:
         yield "# Rulings"
-        yield f"These are settled, and bind you. Do not raise them again.\n{_json(job.start.rulings)}"
+        yield "These are settled, and bind you. Do not raise them again."
+        yield _json(job.start.rulings)
 
 
 def _replay(job: Job) -> Iterator[str]:
@@ -137,7 +138,7 @@ def _replay(job: Job) -> Iterator[str]:
 def _recipes(job: Job) -> Iterator[str]:
     if job.start.recipes:
         yield "# What worked before"
-        yield "Earlier runs mended the same kind of failure like this. Yours may have another cause."
+        yield "Earlier runs mended the same kind of failure like this. Your cause may differ."
         yield _json(job.start.recipes)
 
 

@@ -1,0 +1,23 @@
+id: build
+reads: [triage, requirements, intent, design, clarification, spec]
+workstreams: {$setting: areas}
+system_prompt: |
+  Build your area's share of the change, from the brief and the design if there are any, and else
+  from the goal. Other areas are being built beside you, and are merged with yours afterwards. If
+  yours needs no change, make none and say so. Update the docs that your change makes wrong.
+
+  Run the test and lint commands, and report what they did. If they can pass only once another
+  area's work is merged, report false, with a WARN that says why. If you were sent blockers, mend
+  their cause and nothing else. Describe your work in the artifact pr-summary.md.
+verify:
+  - {id: report, type: artifact, when: [emit, after], path: pr-summary.md, template: pr-summary}
+  - {id: claims, type: command, run: '"$SFG_PYTHON" -Pm sfg.controller.devteam check-build'}
+io:
+  output:
+    schema:
+      $ref: "#/schemas/gate.v1"
+      required: [tests_passed, lint_passed]
+      properties:
+        tests_passed: {type: boolean}
+        lint_passed: {type: boolean}
+        this_attempt_differs_by: {type: string, description: "Required in a repair."}

@@ -1,0 +1,51 @@
+"""The run's real change, read from git's objects, where no test or attribute can disguise it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from sfg.gitstore.repository import Repository
+
+
+@dataclass
+class FileChange:
+    path: str
+    before: str
+    after: str
+
+    @cached_property
+    def added(self) -> list[str]:
+        return _only_in(self.after, self.before)
+
+    @cached_property
+    def touched(self) -> str:
+        """Taking a check out matters as much as putting one in."""
+        return "\n".join([*self.added, *_only_in(self.before, self.after)])
+
+
+def _only_in(text: str, other: str) -> list[str]:
+    known = set(other.splitlines())
+    return [line for line in text.splitlines() if line not in known]
+
+
+class Checkout:
+    def __init__(self, commit: str) -> None:
+        self._repo, self._commit = Repository(Path.cwd()), commit
+
+    def text(self, path: str, commit: str | None = None) -> str:
+        """Empty for what is absent, or binary."""
+        content = self._repo.objects.file(commit or self._commit, path) or b""
+        return "" if b"\0" in content[:8000] else content.decode("utf-8-sig", errors="replace")
+
+    def paths(self, folder: str = ".") -> list[str]:
+        return [path for path, _ in self._repo.objects.walk(self._commit, folder)]
+
+    def changes(self, base: str) -> list[FileChange]:
+        options = ("--name-only", "-z", "--no-renames")
+        paths = self._repo.git.fields("diff", *options, base, self._commit)
+        return [FileChange(path, self.text(path, base), self.text(path)) for path in paths]
+
+    def ignored(self) -> list[str]:
+        """Files that are committed although the project ignores them."""
+        options = ("--cached", "--ignored", "--exclude-per-directory=.gitignore")
+        return self._repo.git.fields("ls-files", "-z", *options)
