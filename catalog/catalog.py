@@ -86,9 +86,7 @@ class Catalog:
 
     def pipelines_of(self, name: str) -> list[str]:
         """A pack's. They can be run whether or not the manifest names it."""
-        inside = (p for p in self.tree.paths() if p.startswith(f"{pack.FOLDER}/{name}/"))
-        found = [path for path in inside if names.kind_of(path) == "pipeline"]
-        return found if found and pack.exists(self.tree, name) else []
+        return pack.pipelines(self.tree, name) if pack.exists(self.tree, name) else []
 
     def pack(self, name: str, report: Report) -> Pack | None:
         root = self._manifest_root

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import reduce
+from itertools import chain
 from operator import and_
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ _MEANINGLESS = {
         *_AGENT_ONLY,
         *("verify", "secrets", "keep", "timeout_ms", "consequential", "clone_cap"),
         *("writes", "sandbox", "workstreams", "verdict", "skips", "discard", "on_call"),
+        "ignore",
     ),
 }
 
@@ -66,7 +68,7 @@ def _compile(root: Node, sources: Sources, report: Report) -> Plan | None:
     for written in gathered.stages:
         check_body(written, report)
         _inherit_sandbox(written, sources.manifest, report)
-        _inherit_recovery(written, pack)
+        _inherit_from_pack(written, pack)
         if header is not None:
             _staff(written, header, sources, report)
         if _resolve_schemas(written, named, report):
@@ -141,10 +143,12 @@ def _inherit_sandbox(written: Written, manifest: Manifest, report: Report) -> No
         written.update(sandbox=manifest.sandbox)
 
 
-def _inherit_recovery(written: Written, pack: Pack | None) -> None:
+def _inherit_from_pack(written: Written, pack: Pack | None) -> None:
     stage = written.stage
     if pack and stage.kind == "agent" and stage.on_verify_fail is None and _can_miss(stage):
         written.update(on_verify_fail=pack.header.on_verify_fail)
+    if pack and stage.kind != "ask" and not stage.ignore:
+        written.update(ignore=pack.header.ignore)
 
 
 def _can_miss(stage: Stage) -> bool:
@@ -161,11 +165,12 @@ def _staff(written: Written, header: PipelineFile, sources: Sources, report: Rep
         placement.place(written, header, sources.manifest, report)
         _equip(written, sources, report)
     for name, workstream in stage.workstreams.items():
-        writes = workstream.paths if stage.writes is None else stage.writes
+        fences = [paths for paths in (workstream.paths, stage.writes) if paths is not None]
+        writes = tuple(dict.fromkeys(chain(*fences))) if fences else None
         leg = Written(stage, written.entry, written.body)
         leg.update(workstream=name, workstreams={}, writes=writes)
         if stage.kind == "agent":
-            leg.update(role=stage.role or workstream.role or name)
+            leg.update(role=workstream.role or stage.role or name)
             _staff(leg, header, sources, report)
         streams[name] = Stream(**{key: getattr(leg.stage, key) for key in Stream.model_fields})
     if streams:
@@ -187,7 +192,7 @@ def _equip(written: Written, sources: Sources, report: Report) -> None:
             briefs.project_notes(tree)
     except UnreadableError as error:
         at, advice = written.body.at(key), ""
-        if key == "role" and stage.workstream and not written.body.child("role"):
+        if key == "role" and stage.workstream and stage.role != written.body.at("role").spelling:
             at = written.body.at("workstreams", stage.workstream, "role")
             advice = f" Or give `{stage.workstream}` another `role`."
         report.error(at, f"stage.invalid_{key}", f"{error}{advice}")

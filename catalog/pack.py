@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from sfg.catalog import settings
+from sfg.catalog import names, settings
 from sfg.catalog.checks import Recovery
 from sfg.catalog.document import Node, load
 from sfg.catalog.findings import Report
 from sfg.catalog.model import Model, RepoPaths, bind
 from sfg.catalog.payloads import SchemaError, resolve_schema
-from sfg.catalog.stage import JsonSchema
+from sfg.catalog.stage import JsonSchema, Writes
 from sfg.catalog.tree import FileTree, is_present
 
 FOLDER, HEADER, CODE = "packs", "pack.yaml", "pack.invalid_shape"
@@ -30,6 +30,7 @@ class PackFile(Model):
     settings: JsonSchema = Field({}, description="The schema of `packs.NAME` in the manifest.")
     schemas: dict[str, JsonSchema] = Field({}, description="For all its pipelines.")
     notes: RepoPaths = Field((), description="Files that every agent is given, if they are there.")
+    ignore: Writes = Field((), description="For stages that have none.")
     on_verify_fail: Recovery | None = Field(None, description="For agents that have none.")
 
 
@@ -75,7 +76,14 @@ class WithPacks:
 
 
 def exists(tree: FileTree, name: str) -> bool:
-    return name.replace("-", "_").isidentifier() and is_present(tree, f"{FOLDER}/{name}/{HEADER}")
+    """Other tools keep a `packs/NAME/pack.yaml` too. Only one beside a pipeline is sfg's."""
+    is_name = name.replace("-", "_").isidentifier()
+    return is_name and is_present(tree, f"{FOLDER}/{name}/{HEADER}") and bool(pipelines(tree, name))
+
+
+def pipelines(tree: FileTree, name: str) -> list[str]:
+    inside = (path for path in tree.paths() if path.startswith(f"{FOLDER}/{name}/"))
+    return [path for path in inside if names.kind_of(path) == "pipeline"]
 
 
 def pack_of(tree: FileTree, path: str) -> str | None:

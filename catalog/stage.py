@@ -73,10 +73,10 @@ class Io(Model):
 
 
 class Workstream(Model):
-    """One of a stage's runs side by side. The stage's own `role` and `writes` win over these."""
+    """One of a stage's runs side by side. It may also change the stage's own `writes`."""
 
     paths: Writes | None = Field(None, description="The files that it owns, and may change.")
-    role: Name | None = Field(None, description="Default: the workstream's name.")
+    role: Name | None = Field(None, description="Default: the stage's, else its own name.")
 
 
 def _by_name(value: object) -> object:
@@ -138,6 +138,7 @@ class Body(Model):
     templates: Names = Field((), description="Each, templates/NAME.md, joins the prompt.")
     verdict: VerdictRule | None = None
     skips: Flag = Field(False, description="Its payload's `skip` says what is not needed, and why.")
+    ignore: Writes = Field((), description="New files to leave out, as if git ignored them.")
     discard: Flag = Field(False, description="What it changes is not passed on.")
 
     cache: Flag = False

@@ -19,11 +19,11 @@ def allows(writes: Sequence[str] | None, path: str) -> bool:
     return writes is None or any(re.fullmatch(_regex(p), path, re.DOTALL) for p in writes)
 
 
-def owner(places: Mapping[str, Sequence[str] | None], path: str) -> str | None:
+def owner(places: Mapping[str, Sequence[str]], path: str) -> str | None:
     """Of those that may change the path, the one that names it most closely; then the first."""
 
     def closeness(name: str) -> int:
-        fitting = (p for p in places[name] or () if allows([p], path))
+        fitting = (p for p in places[name] if allows([p], path))
         return max((len(re.sub(r"[*?]|^\.$", "", p)) for p in fitting), default=0)
 
     return max((name for name in places if allows(places[name], path)), key=closeness, default=None)

@@ -3,7 +3,7 @@
 They are msgspec structs, not pydantic models, because `sfg status` reads them and must start fast.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, Literal
 
@@ -111,12 +111,17 @@ class Blocker(Struct, frozen=True, kw_only=True, omit_defaults=True):
     needs_person: bool = False
 
 
+def as_blockers(listed: Iterable[str | Blocker]) -> list[Blocker]:
+    """A payload may give one as plain text."""
+    return [Blocker(text=item) if isinstance(item, str) else item for item in listed]
+
+
 class Ruling(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What an `on_call` stage makes of an escalation."""
 
     decision: str = ""
     category: str = field(default="unclassified", name="class")
-    fixes: tuple[Blocker, ...] = ()
+    fixes: tuple[str | Blocker, ...] = ()
     cannot_decide: Literal["authority", "information", "value"] | None = None
     question: str = ""
 

@@ -1,6 +1,6 @@
 """What can be told from records alone, in the shapes that `--json` prints. Pure."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING
 
@@ -174,6 +174,12 @@ def with_clones(outline: Outline, state: RunState) -> list[StageOutline]:
         for node in outline.stages
         for stage in unfolded(node.id)
     ]
+
+
+def release_note(envelopes: Iterable[Envelope]) -> str | None:
+    """The last that a payload gives."""
+    notes = (envelope.payload.get("release_note") for envelope in envelopes)
+    return next(reversed([note for note in notes if isinstance(note, str) and note.strip()]), None)
 
 
 def gate_view(run_id: str, gate: Gate) -> GateView:

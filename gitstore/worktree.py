@@ -194,13 +194,14 @@ class Worktree:
         author: Identity,
         redactor: Redactor,
         unscanned: Sequence[str] = (),
+        ignored: Sequence[str] = (),
     ) -> Snapshot:
         """Commit what has changed since `parent`, the commit that the worktree was moved to."""
         if not self.path.is_dir() or not self.index.exists():
             raise SfgError(f"The worktree {self.path} was deleted while it was in use.")
         self._link(parent)
         found = self._survey()
-        paths = [*found.changed, *found.new]
+        paths = [*found.changed, *(path for path in found.new if not allows(ignored, path))]
         leaked = self.secrets_in(paths, parent, redactor, unscanned)
         commit = parent
         if safe := [path for path in paths if path not in leaked]:

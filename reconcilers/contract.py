@@ -9,7 +9,7 @@ from sfg.catalog.checks import Check
 from sfg.catalog.conditions import UndecidableError, describe, holds
 from sfg.catalog.payloads import mismatches
 from sfg.catalog.plan import Stage
-from sfg.gitstore.records import Blocker, Envelope, Exchange, Ruling
+from sfg.gitstore.records import Blocker, Envelope, Exchange, Ruling, as_blockers
 
 
 class Verdict(msgspec.Struct, frozen=True, kw_only=True):
@@ -25,7 +25,7 @@ class Verdict(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def blockers(self) -> list[Blocker]:
-        return [Blocker(text=item) if isinstance(item, str) else item for item in self.listed]
+        return as_blockers(self.listed)
 
     @property
     def advances(self) -> bool:

@@ -4,10 +4,9 @@ from typing import Any
 
 import msgspec
 
-from sfg.catalog.plan import Stage
 from sfg.catalog.reasons import Reason
 from sfg.catalog.text import one_line
-from sfg.gitstore.records import Answer, Brief, Gate, Replay, Ruling
+from sfg.gitstore.records import Answer, Brief, Gate, Replay, Ruling, as_blockers
 from sfg.reconcilers import verdicts
 from sfg.reconcilers.contract import verdict_in
 from sfg.reconcilers.draft import Draft
@@ -51,13 +50,16 @@ def take_rulings(draft: Draft) -> None:
             _put_to_person(draft, stage.id, ruling)
 
 
-def stand_by(draft: Draft, arbiter: Stage) -> None:
+def stand_by(draft: Draft) -> None:
     """Like a clone child, a stage on call never runs itself. It passes on no code."""
-    if not (clones := draft.stage(arbiter.id).clones):
-        draft.end_stage(arbiter.id, "skipped", Reason.NOT_NEEDED, "Nothing has been escalated.")
-    elif all(draft.stage(name).ended for name in clones):
-        draft.succeed(arbiter.id, ())
-    draft.ready += (name for name in clones if draft.state_of(name) == "pending")
+    stages = draft.plan.stages
+    for arbiter in (s.id for s in stages if s.on_call and draft.state_of(s.id) == "pending"):
+        clones = draft.stage(arbiter).clones
+        if clones and all(draft.stage(name).ended for name in clones):
+            draft.succeed(arbiter, ())
+        elif not clones and all(s.on_call or draft.stage(s.id).ended for s in stages):
+            draft.end_stage(arbiter, "skipped", Reason.NOT_NEEDED, "Nothing was escalated.")
+        draft.ready += (name for name in clones if draft.state_of(name) == "pending")
 
 
 def _put_to_person(draft: Draft, stage_id: str, ruling: Ruling | None) -> None:
@@ -85,7 +87,8 @@ def _is_granted(draft: Draft, stage_id: str, ruling: Ruling) -> bool:
     """A request cannot list `unclassified`, so that is never granted."""
     was_used = any((g.stage, g.authority) == (stage_id, "auto_rule") for g in draft.gates.values())
     listed = ruling.category in (draft.run.request or {}).get("auto_rule", ())
-    return listed and ruling.cannot_decide is None and not was_used
+    is_barred = ruling.cannot_decide or was_used or verdicts.is_exhausted(draft, stage_id)
+    return listed and not is_barred
 
 
 def apply(draft: Draft, gate: Gate) -> None:
@@ -94,13 +97,13 @@ def apply(draft: Draft, gate: Gate) -> None:
     rule, last = draft.plan.definition(stage_id).verdict, draft.stage(stage_id).attempts[-1]
     assert rule is not None
     is_taken = gate.answer is not None and gate.answer.choice == "approve"
-    fixes = gate.ruling.fixes if gate.ruling and is_taken else ()
+    fixes = as_blockers(gate.ruling.fixes if gate.ruling and is_taken else ())
     # A stage that sums up others names those whose question it has passed on.
     askers = [b for b in verdict_in(last.envelope).blockers if b.stage in rule.repair]
     if rule.repair and (blockers := [*fixes, *askers]):
         assignment = assign(draft, rule.repair, blockers)
     else:
-        assignment = Assignment(stage_id, {stage_id: list(fixes)}, [])
+        assignment = Assignment(stage_id, {stage_id: fixes}, [])
     verdicts.send_back(draft, stage_id, assignment)
 
 

@@ -59,21 +59,22 @@ def next_steps(plan: Plan | None, state: RunState, *, is_held: bool, has_mail: b
         return list(_endings(state))
     steps = [_at_gate(plan, state, gate) for gate in state.gates.values() if gate.state == "open"]
     if is_held:
-        working = (stage.id for stage in state.stages.values() if stage.state == "running")
-        steps += (
-            Step(
-                action="wait",
-                stage=name,
-                why="It is running.",
-                command=f"sfg log {run.id} {name} -f",
-            )
-            for name in working
-        )
+        steps += _under_way(state)
         return steps or [Step(action="wait", why=run.message or "A controller has the run.")]
     if run.state != "waiting":
         why, kind = run.message or "No controller has the run.", failure_class(run.reason)
         steps.append(Step(action="reconcile", why=why, command="sfg reconcile", failure_class=kind))
     return steps
+
+
+def _under_way(state: RunState) -> Iterator[Step]:
+    for stage in state.stages.values():
+        if stage.state == "running":
+            command = f"sfg log {state.run.id} {stage.id} -f"
+            yield Step(action="wait", stage=stage.id, why="It is running.", command=command)
+        elif stage.state == "pending" and stage.brief.not_before:
+            kind = failure_class(stage.reason)
+            yield Step(action="wait", stage=stage.id, why=str(stage.message), failure_class=kind)
 
 
 def _endings(state: RunState) -> Iterator[Step]:

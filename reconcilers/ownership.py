@@ -26,10 +26,10 @@ def assign(draft: Draft, targets: Sequence[str], blockers: Sequence[Blocker]) ->
     found = Assignment(target.id, {}, [])
     loose = []
     for blocker in (b for b, home in zip(blockers, homes, strict=True) if home == target.id):
-        if owners := _owners(legs, blocker):
+        if owners := _owners(target, legs, blocker):
             for leg in owners:
                 found.shares.setdefault(leg, []).append(blocker)
-        elif blocker.file:
+        elif blocker.file and not _is_shared(legs, blocker.file):
             found.unowned.append(blocker.file)
         else:
             loose.append(blocker)
@@ -40,13 +40,16 @@ def assign(draft: Draft, targets: Sequence[str], blockers: Sequence[Blocker]) ->
     return found
 
 
-def _owners(legs: dict[str, Stage], blocker: Blocker) -> list[str]:
+def _owners(target: Stage, legs: dict[str, Stage], blocker: Blocker) -> list[str]:
     """The file decides. A workstream's name settles a shared file, or stands in for none."""
     named = [name for name, leg in legs.items() if leg.workstream == (blocker.workstream or "")]
     path = resolve(blocker.file) if blocker.file else None
     if path is None or any(writes.allows(legs[name].writes, path) for name in named):
         return named
-    owner = writes.owner({name: leg.writes for name, leg in legs.items()}, path)
-    if owner is None:
-        return named
-    return [name for name, leg in legs.items() if leg.workstream == legs[owner].workstream]
+    owner = writes.owner({name: w.paths or () for name, w in target.workstreams.items()}, path)
+    return [name for name, leg in legs.items() if owner and leg.workstream == owner] or named
+
+
+def _is_shared(legs: dict[str, Stage], file: str) -> bool:
+    path = resolve(file)
+    return path is not None and all(writes.allows(leg.writes, path) for leg in legs.values())

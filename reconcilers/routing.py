@@ -68,7 +68,7 @@ def route(draft: Draft) -> None:
     escalations.take_rulings(draft)
     held_back = until.held_back(draft)
     for stage in plan.in_order:
-        if draft.state_of(stage.id) != "pending" or stage.id in held_back:
+        if draft.state_of(stage.id) != "pending" or stage.on_call or stage.id in held_back:
             continue
         if any(draft.state_of(parent) in UNFINISHED for parent in stage.parents):
             continue
@@ -80,14 +80,13 @@ def route(draft: Draft) -> None:
         arrivals = [(draft.stage(p), plan.by_id[p].edge_to(stage.id)) for p in stage.parents]
         if skip := verdict(arrivals) or _unhandled_above(draft, stage, arrivals):
             draft.end_stage(stage.id, "skipped", *skip)
-        elif stage.on_call:
-            escalations.stand_by(draft, stage)
         elif why := None if _is_asked_for(draft, stage) else draft.why_not_needed(stage.id):
             draft.end_stage(stage.id, "skipped", Reason.NOT_NEEDED, why)
         elif stage.fans_out:
             clones.advance(draft, stage)
         else:
             draft.ready.append(stage.id)
+    escalations.stand_by(draft)
     if halting_failure(draft):
         draft.ready = [name for name in draft.ready if draft.stage(name).brief.despite_halt]
     else:

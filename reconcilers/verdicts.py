@@ -50,14 +50,23 @@ def settle(draft: Draft, stage_id: str, verdict: Verdict) -> None:
         send_back(draft, stage_id, assignment)
 
 
+def is_exhausted(draft: Draft, stage_id: str) -> bool:
+    """Whether repairs have been tried and are getting nowhere, whatever the last verdict asks."""
+    stage, rule = draft.stage(stage_id), draft.plan.definition(stage_id).verdict
+    if rule is None or (before := stage.last_sent_back) is None:
+        return False
+    were, are = (_essence(verdict_in(a.envelope).blockers) for a in (before, stage.attempts[-1]))
+    return len(stage.sent_back) >= rule.max_repairs or were <= are
+
+
+def _essence(blockers: Sequence[Blocker]) -> set[tuple[str | None, str]]:
+    return {(blocker.file, without_noise(blocker.text)) for blocker in blockers}
+
+
 def _stuck(stage: StageRecord, blockers: Sequence[Blocker]) -> str | None:
     if (before := stage.last_sent_back) is None:
         return None
-
-    def essence(items: Sequence[Blocker]) -> set[tuple[str | None, str]]:
-        return {(blocker.file, without_noise(blocker.text)) for blocker in items}
-
-    if essence(blockers) == essence(verdict_in(before.envelope).blockers):
+    if _essence(blockers) == _essence(verdict_in(before.envelope).blockers):
         return "The same blockers stand, twice running."
     if before.blamed is not None and before.blamed == stage.attempts[-1].blamed:
         return "The repair left the blamed files as they were."

@@ -6,7 +6,7 @@ import re
 from sfg.catalog.errors import NotFoundError
 from sfg.catalog.text import one_line
 from sfg.controller.cli.terminal import paint, say, say_json
-from sfg.gitstore import merged, queries
+from sfg.gitstore import merged, queries, views
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.store import Store
 from sfg.reconcilers.forecast import next_steps
@@ -59,9 +59,7 @@ def _note(store: Store, run: RunRecord) -> str:
     with contextlib.suppress(NotFoundError):  # In an archive that is not here.
         stored = store.load(run.id)
         envelopes = (stage.envelope for stage in queries.stages_in_order(store, stored))
-        notes = [envelope.payload.get("release_note") for envelope in envelopes if envelope]
-        written = [note for note in notes if isinstance(note, str) and note.strip()]
-        goal = written[-1] if written else goal or store.plan(stored).task.goal
+        goal = views.release_note(filter(None, envelopes)) or goal or store.plan(stored).task.goal
     return goal or f"A run of {run.pipeline}"
 
 

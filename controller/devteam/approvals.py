@@ -1,7 +1,7 @@
 """Counting approvals. They come from each reviewer's own gate, and nobody can claim one. Pure."""
 
 from sfg.catalog.text import count, listing
-from sfg.controller.devteam.gate import Gate, merged
+from sfg.controller.devteam.gate import Gate, blockers_in, merged
 from sfg.controller.devteam.given import Given
 from sfg.gitstore.records import Blocker
 
@@ -51,7 +51,7 @@ def _for_reviewers(given: Given, names: list[str], text: str) -> list[Blocker]:
 
 def _request_changes(given: Given, gate: Gate, area: str, objectors: list[str]) -> None:
     for envelope in (given.parents[name] for name in objectors):
-        if not envelope.payload.get("blockers"):
+        if not any(b.file or b.workstream for b in blockers_in(envelope.payload)):
             gate.blockers.append(Blocker(text=envelope.summary, workstream=area))
     was_rejected = any(area in earlier.get("changes_requested", ()) for earlier in given.sent_back)
     if was_rejected and not given.own_rulings:

@@ -71,8 +71,7 @@ def build(claim: Claim, shell: Shell) -> Iterator[str]:
 
 def qa(claim: Claim, shell: Shell) -> Iterator[str]:
     given, payload = claim
-    if command := given.command("test"):
-        yield from _disproved(shell, command, f"The gate is a {payload['status']}")
+    yield from _still_green(claim, shell)
     if not (wanted := documents.criteria(given.brief)):
         return
     rows = payload["criterion_to_test"]
@@ -94,7 +93,12 @@ def methods(claim: Claim, shell: Shell) -> Iterator[str]:
             yield from _disproved(shell, row["command"], f"The {row['method']} check should hold")
         except MissingProgramError:
             yield f"`{row['command']}` needs a program that is not here, so it was never run."
-    if command := claim.given.command("test"):
+    yield from _still_green(claim, shell)
+
+
+def _still_green(claim: Claim, shell: Shell) -> Iterator[str]:
+    """For a stage that adds tests after the pre-review."""
+    for command in filter(None, (claim.given.command("lint"), claim.given.command("test"))):
         yield from _disproved(shell, command, f"The gate is a {claim.payload['status']}")
 
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from posixpath import splitext
 from typing import Any
 
+import msgspec
+
 from sfg.catalog.names import slug
 
 Read = Callable[[str], str]
@@ -17,6 +19,10 @@ _PLATFORM = ("infra", "infrastructure", "deploy", "terraform", "k8s", "helm", "c
 _HOLD_AREAS = ("src", "apps", "packages", "services")
 _SHARED = ("test", "tests", "spec", "e2e", "doc", "docs", "examples", "scripts", "vendor")
 _NODE = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "package-lock.json": "npm"}
+
+
+class _Package(msgspec.Struct):
+    scripts: dict[str, Any] = {}
 
 
 def areas(paths: Sequence[str]) -> dict[str, dict[str, Any]]:
@@ -36,14 +42,9 @@ def areas(paths: Sequence[str]) -> dict[str, dict[str, Any]]:
         name = slug(by_role[role][0].rpartition("/")[2])
         is_apt = len(by_role[role]) == 1 and re.fullmatch(r"[a-z][\w-]{0,39}", name)
         own = [f"{folder}/" for folder in sorted(by_role[role])]
-        tests = [f"{name}/" for name in _SHARED[:4] if any(p.startswith(f"{name}/") for p in paths)]
-        shared = ["."] if not found else tests if role == "frontend" else []
-        name = (
-            name
-            if is_apt and name not in (*found, *_HOLD_AREAS, *by_role.keys() - {role})
-            else role
-        )
-        found[name] = {"paths": own + shared, "role": role}
+        is_free = name not in (*found, *_HOLD_AREAS, *by_role.keys() - {role})
+        own += [] if found else ["."]
+        found[name if is_apt and is_free else role] = {"paths": own, "role": role}
     if "backend" not in by_role and "frontend" not in by_role:
         return {"app": {"paths": ["."], "role": "platform" if by_role else "backend"}}
     return found
@@ -69,9 +70,9 @@ def commands(paths: Sequence[str], read: Read) -> dict[str, str]:
 
 def _commands(paths: Sequence[str], read: Read) -> Iterator[tuple[str, str]]:
     for folder, manager in _node_projects(paths):
-        scripts = re.search(r'(?s)"scripts"\s*:\s*\{(.*?)"\s*\}', read(f"{folder}package.json"))
+        scripts = _scripts(read(f"{folder}package.json"))
         for kind in ("test", "lint"):
-            if scripts and re.search(rf'"{kind}"\s*:\s*"(?!.*no test specified)', scripts[1]):
+            if kind in scripts and "no test specified" not in str(scripts[kind]):
                 yield kind, _within(folder, f"{manager} run {kind}")
     python = "uv run " if "uv.lock" in paths else "poetry run " if "poetry.lock" in paths else ""
     if any(re.search(r"(^|/)(test_[^/]*|[^/]*_test)\.py$", path) for path in paths):
@@ -82,6 +83,13 @@ def _commands(paths: Sequence[str], read: Read) -> Iterator[tuple[str, str]]:
         yield from (("test", "go test ./..."), ("lint", "go vet ./..."))
     if "Cargo.toml" in paths:
         yield "test", "cargo test"
+
+
+def _scripts(package: str) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(package, type=_Package).scripts
+    except msgspec.MsgspecError:
+        return {}
 
 
 def setup(paths: Sequence[str]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from sfg.catalog.text import one_line
 from sfg.controller.devteam.given import Leg
-from sfg.gitstore.records import Blocker, Envelope
+from sfg.gitstore.records import Blocker, Envelope, as_blockers
 
 _STATUSES = ("PASS", "WARN", "FAIL", "ESCALATE")
 
@@ -40,8 +40,15 @@ class Gate:
         if self.questions:
             payload |= {"decision_needed": " ".join(self.questions), "options": self.options}
         trouble = [*self.questions, *(blocker.text for blocker in self.blockers)]
-        summary = f"{self.status}: {one_line(trouble[0], 300)}" if trouble else self.summary
+        warned = f" WARN: {one_line(self.warnings[0], 300)}" if self.warnings else ""
+        summary = (
+            f"{self.status}: {one_line(trouble[0], 300)}" if trouble else self.summary + warned
+        )
         return {"summary": summary, "payload": payload | self.fields}
+
+
+def blockers_in(payload: dict[str, Any]) -> list[Blocker]:
+    return as_blockers(msgspec.convert(payload.get("blockers", ()), list[str | Blocker]))
 
 
 def merged(stage: str, legs: Mapping[str, Leg], envelopes: Mapping[str, Envelope]) -> Gate:
@@ -51,15 +58,21 @@ def merged(stage: str, legs: Mapping[str, Leg], envelopes: Mapping[str, Envelope
         payload, summary = envelopes[name].payload, envelopes[name].summary
         status = payload.get("status")
         own = partial(Blocker, stage=stage, workstream=leg.workstream)
-        listed = msgspec.convert(payload.get("blockers", ()), list[Blocker])
+        listed = blockers_in(payload)
         gate.blockers += (replace(blocker, stage=None) for blocker in listed)
+        if status in ("PASS", "WARN") and (listed or payload.get("veto")):
+            status = "FAIL"
         gate.warnings += (f"{leg.workstream}: {text}" for text in payload.get("warnings", ()))
+        if payload.get("veto"):
+            gate.fields["veto"] = True
+            if not listed:
+                gate.halt(f"{name} vetoes it: {summary}")
         if status == "ESCALATE":
             why, asked = payload.get("escalation_reason", ""), payload.get("decision_needed")
             gate.questions.append(f"{leg.workstream} asks: {why} {asked or summary}")
             gate.options += payload.get("options", ())
             gate.blockers.append(own(text="Go on, by the ruling on your question."))
-        elif status not in _STATUSES or (status == "FAIL" and not listed):
+        elif status not in _STATUSES or (status == "FAIL" and not (listed or payload.get("veto"))):
             status = "FAIL"
             gate.blockers.append(own(text=f"{name} did not pass: {summary}"))
         elif status == "WARN" and not payload.get("warnings"):

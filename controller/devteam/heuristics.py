@@ -37,13 +37,15 @@ _STOPLIST = {
     "feature flags": _words(r"feature (?:flag|toggle)s?"),
 }
 # "Payments are not recorded" is about payments. Only a denial of scope is passed over.
-_SCOPE = r"(?:touch|chang|affect|involv|modif|impact|alter|need|requir)\w*"
+_SCOPE = r"(?:touch|chang|affect|involv|modif|impact|alter|need|requir|relat|concern)\w*"
 _DISCLAIMER = re.compile(
     rf"\b(?:(?:does|do|will|must|should|is|are) not|(?:does|do|wo|is|are)n t|without) {_SCOPE}"
     rf"|^no (?:\w+ ){{0,6}}?{_SCOPE}|\b(?:with|makes?|needs?|is|are) no (?:\w+ ){{0,4}}?{_SCOPE}"
-    r"|\bout of scope\b|\bun(?:touched|changed|affected)\b",
+    r"|\bout of scope\b|\bun(?:touched|changed|affected|related)\b|\bnothing to do with\b",
     re.IGNORECASE,
 )
+_TOPIC = "|".join(pattern.pattern for pattern in _STOPLIST.values())
+_BARE_DENIAL = re.compile(rf"no (?:(?:{_TOPIC}|or|and|nor|no|new) ?)+", re.IGNORECASE)
 _CLAUSE_END = re.compile(r"[.;!?](?:\s|$)|\n|,? (?:but|and then|while|so|when|because) ")
 _BEFORE_A_DENIAL = re.compile(r"(?=\b(?:without|with no)\b)|(?:,| and)(?= (?:no|it|this|do\w*) )")
 
@@ -95,7 +97,7 @@ def _spaced(text: str) -> str:
 def _clauses(prose: str) -> Iterator[str]:
     for sentence in _CLAUSE_END.split(prose):
         for clause in map(_spaced, _BEFORE_A_DENIAL.split(sentence)):
-            if not _DISCLAIMER.search(clause):
+            if not (_DISCLAIMER.search(clause) or _BARE_DENIAL.fullmatch(clause)):
                 yield clause
 
 

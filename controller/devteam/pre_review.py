@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from sfg.catalog import outline
 from sfg.catalog.text import count, listing
+from sfg.catalog.tree import within
 from sfg.controller.devteam import documents, heuristics, hygiene
 from sfg.controller.devteam.diff import Checkout, FileChange
 from sfg.controller.devteam.gate import Gate, merged
@@ -29,10 +30,7 @@ def pre_review(given: Given, shell: Shell) -> Gate:
     if gate.questions or "reason" in gate.fields:
         return gate
 
-    by_area = defaultdict(list)
-    for path in paths:
-        if area := given.settings.area_of(path):
-            by_area[area].append(path)
+    by_area = _by_area(given, paths)
     if not by_area and not gate.blockers:
         gate.blockers.append(Blocker(text="No builder has changed anything."))
     gate.blockers += _untidy(given, checkout, changes)
@@ -50,8 +48,22 @@ def pre_review(given: Given, shell: Shell) -> Gate:
     return gate
 
 
+def _by_area(given: Given, paths: Sequence[str]) -> dict[str, list[str]]:
+    """A shared test that no area names is reviewed with the first area that was built."""
+    found, built = defaultdict(list), [leg.workstream for leg in given.legs.values()]
+    for path in paths:
+        is_the_designs = "design" in given.stages and _is_adr(given, path)
+        if not is_the_designs and (area := given.settings.area_of(path) or next(iter(built), None)):
+            found[area].append(path)
+    return found
+
+
+def _is_adr(given: Given, path: str) -> bool:
+    return within(path, _adr_folder(given))
+
+
 def _tells_users(given: Given, path: str) -> bool:
-    return heuristics.is_prose(path) and not path.startswith(f"{_adr_folder(given)}/")
+    return heuristics.is_prose(path) and not _is_adr(given, path)
 
 
 def _adr_folder(given: Given) -> str:
@@ -71,7 +83,7 @@ def _untidy(given: Given, checkout: Checkout, changes: Sequence[FileChange]) -> 
 
 def _is_edited_adr(given: Given, change: FileChange) -> bool:
     """Only a track with a design can supersede one."""
-    return change.path.startswith(f"{_adr_folder(given)}/") and "design" not in given.stages
+    return _is_adr(given, change.path) and "design" not in given.stages
 
 
 def _check_licenses(given: Given, gate: Gate, changes: Sequence[FileChange]) -> None:

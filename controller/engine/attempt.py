@@ -31,9 +31,8 @@ class AttemptRunner:
             self._desk, self.worktree, start.definition, start.stage, start.attempt
         )
         self._log = Log(self._desk.live_log(start.stage, start.attempt), context.redactor)
-        self._taken = Collection(
-            self.worktree.objects, context.redactor, context.manifest.secret_scan.allow
-        )
+        unscanned, ignored = context.manifest.secret_scan.allow, start.definition.ignore
+        self._taken = Collection(self.worktree.objects, context.redactor, unscanned, ignored)
 
     def run(self) -> Outcome:
         start, taken, objects = self._start, self._taken, self.worktree.objects

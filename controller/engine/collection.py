@@ -27,6 +27,7 @@ class Collection:
     objects: Objects
     redactor: Redactor
     unscanned: Sequence[str]
+    ignored: Sequence[str] = ()
     snapshot: str | None = None
     artifacts: str | None = None
     kept: str | None = None
@@ -49,7 +50,7 @@ class Collection:
 
     def take_code(self, worktree: Worktree, parent: str, message: str, author: Identity) -> None:
         snapshot = worktree.snapshot(
-            parent, message, datetime.now(UTC), author, self.redactor, self.unscanned
+            parent, message, datetime.now(UTC), author, self.redactor, self.unscanned, self.ignored
         )
         self.snapshot = snapshot.commit
         if snapshot.leaked:

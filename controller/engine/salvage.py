@@ -23,7 +23,9 @@ def salvage(context: RunContext, stage: StageRecord) -> Outcome:
     desk, definition = Desk(own.home, own.run_id, attempt.holder), context.plan.definition(stage.id)
     processes.end_processes(desk.tag(stage.id, attempt.number))
     unscanned = context.manifest.secret_scan.allow
-    taken = Collection(Objects(context.repo.common_dir), context.redactor, unscanned)
+    taken = Collection(
+        Objects(context.repo.common_dir), context.redactor, unscanned, definition.ignore
+    )
     worktree, logs = workspace.left_by(context.repo, desk, stage.id, attempt.number), None
     message = "Its controller died."
     if worktree and not workspace.had_these_secrets(worktree, definition):

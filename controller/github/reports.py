@@ -131,13 +131,14 @@ def at_end(run: RunDetail, most: int = markdown.LONGEST_BODY) -> str:
     ]
     sign_offs = {gate.stage for gate in run.gates if gate.kind == "ask"}
     done = (s for s in run.stages if s.state == "succeeded" and s.id not in sign_offs)
-    last = [stage.envelope for stage in done if stage.envelope][-1:]
+    envelopes = [stage.envelope for stage in done if stage.envelope]
+    gist = views.release_note(envelopes) or (envelopes[-1].summary if envelopes else None)
     where = f" The result is on {code(run.branch)}." if run.branch else ""
     parts = [
         f"### {code(run.id)} {run.state}",
         f"Pipeline {code(str(run.pipeline))}. Cost: {cost(run)}.{where}",
         *([block(run.message or run.reason, 2_000), run.advice or ""] if run.reason else []),
-        *(block(envelope.summary, 20_000) for envelope in last if not run.reason),
+        block(gist, 20_000) if gist and not run.reason else "",
         _stages(run.stages),
         markdown.table(("Gate", "Answer", "By", "About"), *answers) if answers else "",
         *_evidence(run, only_misses=False),

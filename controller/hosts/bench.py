@@ -259,7 +259,9 @@ class Bench:
     def _snapshot(self, summary: str) -> Collection:
         assert self.ticket is not None
         context, worktree = self._context, self._worktree
-        taken = Collection(worktree.objects, context.redactor, context.manifest.secret_scan.allow)
+        unscanned = context.manifest.secret_scan.allow
+        ignored = () if self.ticket.conflict else self._stage().ignore
+        taken = Collection(worktree.objects, context.redactor, unscanned, ignored)
         number = len(self._stored.state.stage(self.name).attempts) + 1
         message = commit_message(self.run_id, self.name, number, summary)
         worktree.mends_git = False

@@ -32,14 +32,17 @@ def loop(to, max_replays=1, then="require_continue", session="new_session"):
 
 class Bench:
     def __init__(self, stages, request=None, slots=4, home="local", **manifest):
-        self.plan = compiled(pipeline_file(stages, schemas=SCHEMAS, model="openai/m"))
+        """`stages` may be a whole plan."""
+        self.plan = stages
+        if isinstance(stages, list):
+            self.plan = compiled(pipeline_file(stages, schemas=SCHEMAS, model="openai/m"))
         self.manifest = Manifest.model_validate(manifest)
         self.now = datetime(2026, 3, 1, 12, tzinfo=UTC)
         self.lease = records.Lease(holder="first", pid=1)
         self.slots, self.others_today, self.conflicts = slots, Usage(), ()
         self.running, self.starts, self.actions, self.notes = {}, [], [], []
         self.ancestry = {BASE: {BASE}}
-        self._merges, self.offline = {}, False
+        self._merges, self.offline, self.recipes = {}, False, {}
         run = records.RunRecord(
             id="r",
             state="queued",
@@ -87,6 +90,7 @@ class Bench:
             patience=PATIENCE,
             offline=self.offline,
             others_today=self.others_today,
+            recipes=self.recipes,
         )
         decision = decide(
             self.plan, self.state, events, turn, self._merge, lambda _: m.Published(True, None)

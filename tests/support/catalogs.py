@@ -36,8 +36,8 @@ def pipeline_file(stages, **keys):
     return {"p.pipeline.yaml": {"id": "p", "stages": stages, **keys}}
 
 
-def compiled(files):
+def compiled(files, path="p.pipeline.yaml"):
     report = Report()
-    plan = Catalog(MemoryTree(files)).pipeline("p.pipeline.yaml", report)
+    plan = Catalog(MemoryTree(files)).pipeline(path, report)
     assert report.errors == []
     return plan

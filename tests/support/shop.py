@@ -3,12 +3,12 @@
 import shlex
 
 from sfg.catalog.pack import built_in
+from support.catalogs import compiled
 from support.hosts import DONE, Host
 from support.model import Reply, call, emit
 
 TEST = "python -m unittest discover -s checks"
 FILES = {
-    ".gitignore": "__pycache__/\n",
     "README.md": "# Shop\n",
     "shop/__init__.py": "",
     "shop/cart.py": "def total(prices):\n    return sum(prices)\n",
@@ -183,4 +183,11 @@ class Crew:
 
 
 def open_shop(project, manifest, files=None, **settings):
-    project.commit(FILES | (files or {}) | {"sfg.yaml": manifest | {"packs": {"dev-team": SETTINGS | settings}}})
+    manifest = manifest | {"packs": {"dev-team": SETTINGS | settings}}
+    return project.commit(FILES | (files or {}) | {"sfg.yaml": manifest})
+
+
+def track(name, manifest=None, **settings):
+    """The plan of one of the pack's pipelines, for the shop."""
+    manifest = {"model": "openai/m", "packs": {"dev-team": SETTINGS | settings}} | (manifest or {})
+    return compiled({"sfg.yaml": manifest}, f"packs/dev-team/{name}.pipeline.yaml")

@@ -2,6 +2,9 @@
 
 notes: [packs/dev-team/team.md, {$setting: lessons}]
 
+# What running the tests leaves behind, in a project whose .gitignore lacks it.
+ignore: ["**/__pycache__/", "**/node_modules/", "**/*.egg-info/", "**/.coverage", "**/.DS_Store"]
+
 on_verify_fail:
   mode: repair
   retry_safety: idempotent
@@ -12,14 +15,16 @@ on_verify_fail:
 # Within a version, fields are only added. Nothing in a gate names a host or a model.
 schemas:
   blocker.v1:
-    type: object
+    type: [object, string]
+    minLength: 1
     required: [text]
-    additionalProperties: false
     properties:
       text: {type: string, minLength: 1, description: "What is wrong, and how to see it."}
-      file: {type: string, description: "The file that must change, from the project's root."}
+      file:
+        type: string
+        pattern: "^([^/:][^:]*)?$"
+        description: The file that must change, from the project's root, with no line number.
       workstream: {type: string, description: "The area that must mend it, if no file tells."}
-      stage: {type: string, description: Leave this out.}
       kind: {type: string, description: "A slug for the sort of fault, such as off-by-one."}
       needs_person: {type: boolean, description: No change to the project can clear it.}
 
@@ -34,6 +39,7 @@ schemas:
       escalation_reason: {type: string, description: "With ESCALATE: why you cannot settle it."}
       decision_needed: {type: string, description: "With ESCALATE: the one question."}
       options: {type: array, items: {type: string}}
+      veto: {type: boolean, examples: [false], description: "Only if your role has one."}
 
   ruling.v1:
     title: dev-team/ruling.v1
@@ -45,7 +51,7 @@ schemas:
         type: string
         pattern: "^[a-z][a-z0-9-]*$"
         description: One of the classes in your instructions, or else unclassified.
-      fixes: {type: array, items: {$ref: "#/schemas/blocker.v1"}}
+      fixes: {type: array, items: {$ref: "#/schemas/blocker.v1"}, examples: [[]]}
       cannot_decide: {type: string, enum: [authority, information, value]}
       question: {type: string, description: "With cannot_decide: what to ask a person."}
 
@@ -74,6 +80,7 @@ settings:
         - "**/tests/"
         - "**/__tests__/"
         - "**/spec/"
+        - "**/e2e/"
         - "**/test_*.py"
         - "**/*_test.*"
         - "**/*.test.*"

@@ -1,10 +1,12 @@
 id: build
 reads: [triage, requirements, intent, design, clarification, spec]
 workstreams: {$setting: areas}
+writes: {$setting: test_paths}
 system_prompt: |
   Build your area's share of the change, from the brief and the design if there are any, and else
   from the goal. Other areas are being built beside you, and are merged with yours afterwards. If
-  yours needs no change, make none and say so. Update the docs that your change makes wrong.
+  yours needs no change, make none and say so. Tests are open to every builder, so touch only
+  those of your area. Update the docs that your change makes wrong, where you may.
 
   Run the test and lint commands, and report what they did. If they can pass only once another
   area's work is merged, report false, with a WARN that says why. If you were sent blockers, mend

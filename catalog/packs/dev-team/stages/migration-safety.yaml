@@ -37,4 +37,3 @@ io:
         rollback_plan: {type: string, description: "Empty if there is none."}
         rollback_tested: {type: boolean}
         migration_approved: {type: boolean}
-        veto: {type: boolean, examples: [false]}

@@ -5,7 +5,7 @@ writes: {$setting: test_paths}
 system_prompt: |
   Give each criterion of the brief a test of its own, following spec.feature if there is one. A
   builder's test will do if it really checks the criterion. With no brief, test the goal, and leave
-  `criterion_to_test` empty. Run the whole suite, and report in the artifact test-report.md.
+  `criterion_to_test` empty. Run the test and lint commands. Report in the artifact test-report.md.
 verify:
   - {id: report, type: artifact, when: [emit, after], path: test-report.md, template: test-report}
   - {id: claims, type: command, run: '"$SFG_PYTHON" -Pm sfg.controller.devteam check-qa'}

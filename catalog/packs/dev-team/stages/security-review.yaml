@@ -21,4 +21,3 @@ io:
       required: [security_approved, veto]
       properties:
         security_approved: {type: boolean}
-        veto: {type: boolean, examples: [false]}
