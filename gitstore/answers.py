@@ -135,6 +135,14 @@ def _many(question: Question, given: Any, note: str | None) -> Answer:
     return Answer(parts=parts, text=note)
 
 
+def _check_is_plain(gate: Gate, word: str, choice: str) -> None:
+    """A bare "no" could answer the question, or refuse the ruling and so stop the run."""
+    if not word.startswith(choice):
+        raise RefusedAnswerError(f"`{word}` is ambiguous here. Give {EXPECTED['escalation']}.")
+    if choice == "approve" and not _is_proposed(gate):
+        raise RefusedAnswerError("No ruling is proposed. Give your own, as a sentence.")
+
+
 def _one(kind: str, given: Any, note: str | None, gate: Gate | None) -> Answer:
     if isinstance(given, dict) and kind == "free_text" and given.keys() == {"text"}:
         given = given["text"]
@@ -143,8 +151,8 @@ def _one(kind: str, given: Any, note: str | None, gate: Gate | None) -> Answer:
     if not isinstance(given, str) or not (word := given.strip()):
         raise RefusedAnswerError(f"The answer must be {EXPECTED[kind]}.")
     choice = _CHOICES.get(kind, _YES | _NO).get(word.lower())
-    if gate and kind == "escalation" and choice == "approve" and not _is_proposed(gate):
-        raise RefusedAnswerError("No ruling is proposed. Give your own, as a sentence.")
+    if gate and kind == "escalation" and choice:
+        _check_is_plain(gate, word.lower(), choice)
     if kind == "free_text" or (kind == "escalation" and not choice):
         if len(word) > MOST_TEXT_CHARACTERS:
             raise RefusedAnswerError(f"An answer can have {MOST_TEXT_CHARACTERS:,} characters.")

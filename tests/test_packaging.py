@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from sfg.catalog.pack import built_in
 from support.model import KEY, call, emit
 from support.project import ROOT, Project, chain
 
@@ -66,6 +67,10 @@ def test_installed_outside_the_checkout_it_runs_a_committed_request(project, mod
     assert project.sfg("web", "--export", "../site").stderr == ""
     assert "succeeded" in (project.scratch / "site/runs/r/index.html").read_text()
     assert "switchTheme" in (project.scratch / "site/static/page.js").read_text()
+
+    assert sorted(project.json("eject")["written"]) == sorted(built_in())
+    refused = project.json("run", "dev-team/quick", "--goal", "Retry payments", code=1)
+    assert refused["reason"] == "stoplist"
 
 
 def test_the_demo_runs_with_no_key(project):

@@ -18,6 +18,7 @@ _CODE = _FRONT | _BACK | {".js", ".mjs", ".ts"}
 _PLATFORM = ("infra", "infrastructure", "deploy", "terraform", "k8s", "helm", "charts", "ops")
 _HOLD_AREAS = ("src", "apps", "packages", "services")
 _SHARED = ("test", "tests", "spec", "e2e", "doc", "docs", "examples", "scripts", "vendor")
+_TEST = re.compile(r"(?:^|/)test_[^/]*$|[._](?:test|spec)\.\w+$")
 _NODE = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "package-lock.json": "npm"}
 
 
@@ -28,7 +29,7 @@ class _Package(msgspec.Struct):
 def areas(paths: Sequence[str]) -> dict[str, dict[str, Any]]:
     """One for each role. The first also has whatever no other names, so every file has an owner."""
     folders = defaultdict(list)
-    for path in paths:
+    for path in (path for path in paths if not _TEST.search(path)):
         *above, _ = path.split("/")
         depth = 2 if above[1:] and above[0] in _HOLD_AREAS else 1
         if above and not above[0].startswith(".") and above[0] not in _SHARED:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from sfg.catalog import outline
 from sfg.catalog.text import count, listing
-from sfg.catalog.tree import within
+from sfg.catalog.tree import resolve, within
 from sfg.controller.devteam import documents, heuristics, hygiene
 from sfg.controller.devteam.diff import Checkout, FileChange
 from sfg.controller.devteam.gate import Gate, merged
@@ -134,8 +134,10 @@ def blame(given: Given, claim: str, result: Result, paths: Sequence[str]) -> lis
 
 def _choose_reviews(given: Given, gate: Gate, changes: Sequence[FileChange]) -> None:
     settings, skip, triggers = given.settings, {}, {}
+    # The deploy runs it with the deploy's secrets, whatever it is called.
+    script = [c.path for c in changes if c.path == resolve(settings.deploy.custom.script)]
     for stage, field, found in (
-        ("security-review", "security_review_required", heuristics.security(changes)),
+        ("security-review", "security_review_required", script + heuristics.security(changes)),
         ("migration-safety", "migration_safety_required", heuristics.migration(changes)),
     ):
         gate.fields[field] = bool(found)

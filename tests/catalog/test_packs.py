@@ -168,5 +168,6 @@ def test_a_project_can_have_a_pack_of_its_own_and_another_tools_is_left_alone():
 
 def test_a_report_is_held_to_its_templates_headings_and_not_their_spelling():
     template = "## API / Interfaces\n## Risk\n## Tests\n## Rollback\n"
-    report = "# 1. **api/interfaces**:\r\n### f\r\nx\r\n\r\nRisk\r\n---\r\n\r\n## Tests\r\n```\n## Rollback\n```"
+    report = "# 1. **api/interfaces**:\r\n### f\r\nx\r\n\r\nRisk\r\n---\r\n\r\n"
+    report += "## Tests\r\n```\n## Rollback\n```"
     assert outline.unfilled(template, report) == ["Risk", "Rollback"]

@@ -186,10 +186,11 @@ def test_a_build_must_change_something_and_tests_alone_will_do(desk):
 def test_the_reviews_are_chosen_by_the_diff_and_not_by_the_builder(desk):
     desk.base = desk.project.commit({"shop/view.py": "@login_required\ndef view(): ...\n"})
     files = {"shop/view.py": "def view(): ...\n", "shop/m.py": 'run("ALTER TABLE t ADD c")\n'}
-    hidden = files | {".gitattributes": "*.py -diff\n"}
+    hidden = files | {".gitattributes": "*.py -diff\n", "ship": ""}
+    desk.settings = {"deploy": {"adapter": "custom", "custom": {"script": "./ship"}}}
     found = pre_review(desk, hidden, shop=BUILT | {"security_review_required": False})
     assert found["triggering_conditions"] == {
-        "security-review": ["shop/view.py: login_required"],
+        "security-review": ["ship", "shop/view.py: login_required"],
         "migration-safety": ["shop/m.py: ALTER TABLE"],
     }
 

@@ -181,6 +181,8 @@ def test_a_ruling_waits_for_a_person_and_passes_nothing_by_itself(answer, decisi
         "judgment-gate",
         "Tabs or spaces? Proposed (formatting): Spaces.",
     )
+    bench.answer("judge-1", "No")
+    assert "ambiguous" in bench.open_gates[0].refusals[0]
     bench.answer("judge-1", answer)
     [ruling] = bench.running["judge"].rulings
     assert (ruling["decision"], ruling["by"]) == (decision, "Test User")
