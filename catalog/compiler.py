@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 from functools import reduce
-from itertools import chain
 from operator import and_
 from typing import NamedTuple
 
-from sfg.catalog import briefs, conditions, graph, mcp, placement
+from sfg.catalog import briefs, conditions, graph, mcp, placement, writes
 from sfg.catalog.compatibility import incompatibilities
 from sfg.catalog.document import Node
 from sfg.catalog.findings import Report
@@ -165,16 +164,24 @@ def _staff(written: Written, header: PipelineFile, sources: Sources, report: Rep
         placement.place(written, header, sources.manifest, report)
         _equip(written, sources, report)
     for name, workstream in stage.workstreams.items():
-        fences = [paths for paths in (workstream.paths, stage.writes) if paths is not None]
-        writes = tuple(dict.fromkeys(chain(*fences))) if fences else None
         leg = Written(stage, written.entry, written.body)
-        leg.update(workstream=name, workstreams={}, writes=writes)
+        leg.update(workstream=name, workstreams={}, writes=_fence(stage, name))
         if stage.kind == "agent":
             leg.update(role=workstream.role or stage.role or name)
             _staff(leg, header, sources, report)
         streams[name] = Stream(**{key: getattr(leg.stage, key) for key in Stream.model_fields})
     if streams:
         written.update(streams=streams)
+
+
+def _fence(stage: Stage, workstream: str) -> tuple[str, ...] | None:
+    """What it owns, and then what the stage's `writes` opens to all."""
+    if (own := stage.workstreams[workstream].paths) is None:
+        return stage.writes
+    others = (
+        p for name, w in stage.workstreams.items() if name != workstream for p in w.paths or ()
+    )
+    return (*writes.share(own, others), *(stage.writes or ()))
 
 
 def _equip(written: Written, sources: Sources, report: Report) -> None:

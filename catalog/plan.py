@@ -32,6 +32,8 @@ class Stage(Wiring, Body):
     """On an emitter: the payload's property that lists the clones."""
     clone_of: str | None = None
     """On a clone child: its emitter."""
+    writes: tuple[str, ...] | None = None
+    """A leg's can also take places out: see `writes.share`."""
     streams: dict[str, Stream] = Field(default_factory=dict)
     workstream: str | None = None
     """On a leg: the workstream that it belongs to."""

@@ -1,7 +1,7 @@
 """`writes`: the paths that a stage may change."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from sfg.catalog.text import listing
 
@@ -16,15 +16,32 @@ def plain(patterns: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def allows(writes: Sequence[str] | None, path: str) -> bool:
-    return writes is None or any(re.fullmatch(_regex(p), path, re.DOTALL) for p in writes)
+    """The last pattern that fits decides. Only `share` makes one that starts with `!`."""
+    for pattern in reversed(writes or ()):
+        if re.fullmatch(_regex(pattern.removeprefix("!")), path, re.DOTALL):
+            return not pattern.startswith("!")
+    return writes is None
+
+
+def share(own: Sequence[str], others: Iterable[str]) -> list[str]:
+    """`own`, less the places within it that others name more closely: `.`, but not `web`."""
+    ceded = [
+        f"!{theirs}"
+        for theirs in others
+        if any(allows([p], theirs) and _closeness(p) < _closeness(theirs) for p in own)
+    ]
+    return sorted([*ceded, *own], key=_closeness) if ceded else list(own)
+
+
+def _closeness(pattern: str) -> int:
+    return len(re.sub(r"[*?]|^\.$|^!", "", pattern))
 
 
 def owner(places: Mapping[str, Sequence[str]], path: str) -> str | None:
     """Of those that may change the path, the one that names it most closely; then the first."""
 
     def closeness(name: str) -> int:
-        fitting = (p for p in places[name] if allows([p], path))
-        return max((len(re.sub(r"[*?]|^\.$", "", p)) for p in fitting), default=0)
+        return max((_closeness(p) for p in places[name] if allows([p], path)), default=0)
 
     return max((name for name in places if allows(places[name], path)), key=closeness, default=None)
 
@@ -39,4 +56,7 @@ def _regex(pattern: str) -> str:
 def rule(writes: Sequence[str]) -> str:
     if not writes:
         return "This stage may change no file of the project."
+    if any(pattern.startswith("!") for pattern in writes):
+        places = ("anything" if p == "." else re.sub("^!", "not ", p) for p in writes)
+        return f"What this stage may change, where the last that fits wins: {listing(places, 50)}."
     return f"This stage may change only: {listing(writes, 50)}."

@@ -113,6 +113,7 @@ def describe(draft: Draft, stage_id: str, attempt: int, commit: str, given: Merg
         brief=record.brief,
         parents=parent_envelopes(draft, stage_id),
         read=_read_envelopes(draft, stage_id),
+        mended=recipes.mended_in(draft, stage.reads),
         base=draft.run.base,
         rulings=escalations.in_force(draft),
         sent_back=[envelope.payload for envelope in earlier if envelope],

@@ -103,6 +103,8 @@ class Start:
     parents: dict[str, Envelope] = field(default_factory=dict)
     read: dict[str, Envelope] = field(default_factory=dict)
     """The envelopes of the other stages that it `reads`."""
+    mended: tuple[Recipe, ...] = ()
+    """What those stages had sent back or had failed, which their last envelopes do not tell."""
     base: str | None = None
     rulings: list[dict[str, Any]] = field(default_factory=list)
     sent_back: list[dict[str, Any]] = field(default_factory=list)

@@ -36,6 +36,12 @@ def for_repair(draft: Draft, stage_id: str) -> tuple[Recipe, ...]:
     return tuple(known[kind] for kind in kinds if kind in known)[:_MOST_SHOWN]
 
 
+def mended_in(draft: Draft, stages: Iterable[str]) -> tuple[Recipe, ...]:
+    """What those stages or their checks have found in this run, and how it was put right."""
+    prefixes = tuple(f"{stage}/" for stage in stages)
+    return tuple(recipe for recipe in draft.run.recipes if recipe.kind.startswith(prefixes))
+
+
 def learn_from_checks(draft: Draft, stage_id: str) -> None:
     """For a stage whose last attempt has passed its checks."""
     _note(draft, _missed_checks(draft, stage_id), draft.stage(stage_id).attempts[-1])

@@ -48,7 +48,7 @@ def set_up(root: Path, tree: FileTree, name: str, host: str) -> tuple[list[str],
     if path is None:
         proposed = {"version": 1, "agent": host, "project_context": True} | proposed
     file = root / (path or "sfg.yaml")
-    before = file.read_bytes().decode("utf-8") if path else _HEADER
+    before = file.read_bytes().decode("utf-8", errors="replace") if path else _HEADER
     added = {key: value for key, value in proposed.items() if key not in present}
     after = f"{before.rstrip()}\n\n{_as_yaml(added)}"
     if "\r\n" in before:
@@ -78,7 +78,7 @@ def first_steps(catalog: Catalog, name: str) -> list[str]:
 
 
 def _is_one_mapping(text: str) -> bool:
-    """Keys cannot be appended to `{a: b}`, or after the end of a document."""
+    """Keys cannot be appended to `{a: b}`, after the end of a document, or to UTF-16."""
     try:
         return isinstance(yaml.compose(text), yaml.MappingNode)
     except yaml.YAMLError:

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from pygit2 import Patch
+from pygit2.enums import DiffOption
+
 from sfg.gitstore.repository import Repository
 
 
@@ -15,17 +18,19 @@ class FileChange:
 
     @cached_property
     def added(self) -> list[str]:
-        return _only_in(self.after, self.before)
+        return [line for sign, line in self._lines if sign == "+"]
 
     @cached_property
     def touched(self) -> str:
         """Taking a check out matters as much as putting one in."""
-        return "\n".join([*self.added, *_only_in(self.before, self.after)])
+        return "\n".join(line for _, line in self._lines)
 
-
-def _only_in(text: str, other: str) -> list[str]:
-    known = set(other.splitlines())
-    return [line for line in text.splitlines() if line not in known]
+    @cached_property
+    def _lines(self) -> list[tuple[str, str]]:
+        """Each after its sign. Line endings make no difference."""
+        old, new = ("\n".join([*t.splitlines(), ""]).encode() for t in (self.before, self.after))
+        patch = Patch.create_from(old, new, flag=DiffOption.FORCE_TEXT, context_lines=0)
+        return [(x.origin, x.content.rstrip("\n")) for hunk in patch.hunks for x in hunk.lines]
 
 
 class Checkout:

@@ -19,6 +19,8 @@ from sfg.controller.devteam.shell import Result, Shell
 from sfg.gitstore.records import Blocker
 
 _MOST_LISTED = 200
+# A builder that blames another's file must run again too, or its FAIL would stand for good.
+_FAIL_STANDS = "Finish your share. If only other areas' work is still lacking, give a WARN."
 
 
 def pre_review(given: Given, shell: Shell) -> Gate:
@@ -30,6 +32,11 @@ def pre_review(given: Given, shell: Shell) -> Gate:
     if gate.questions or "reason" in gate.fields:
         return gate
 
+    if not all(blocker.needs_person for blocker in gate.blockers):
+        failed = (
+            row["workstream"] for row in gate.fields["workstreams"] if row["status"] == "FAIL"
+        )
+        gate.blockers += [Blocker(text=_FAIL_STANDS, workstream=area) for area in failed]
     by_area = _by_area(given, paths)
     if not by_area and not gate.blockers:
         gate.blockers.append(Blocker(text="No builder has changed anything."))
@@ -72,7 +79,7 @@ def _adr_folder(given: Given) -> str:
 
 def _untidy(given: Given, checkout: Checkout, changes: Sequence[FileChange]) -> Iterator[Blocker]:
     changed = {change.path for change in changes if change.after and not change.before}
-    for path in changed.intersection(checkout.ignored()):
+    for path in sorted(changed.intersection(checkout.ignored())):
         text = f"{path} is committed, and .gitignore says to ignore it."
         yield Blocker(text=text, file=path, kind="ignored-file")
     adrs = {path: checkout.text(path) for path in checkout.paths(_adr_folder(given))}

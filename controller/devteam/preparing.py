@@ -33,7 +33,8 @@ def triage(given: Given, shell: Shell) -> Gate:
     skip = dict.fromkeys(settings.skip_stages, "`skip_stages` lists it.")
     if not given.task.goal:
         gate.halt("The team needs a goal. Give `--goal`, or `task: {goal: ...}` in the request.")
-    if settings.track.solo:
+    # Where nobody has named the area and a brief is to come, `scope` goes by the brief.
+    if settings.track.solo and (_named_area(given) or "scope" not in given.stages):
         skip |= _all_but_one_area(given, gate)
     for area in settings.areas:
         reviewers = sum(settings.may_review(name, area) for name in settings.reviewers)
@@ -49,9 +50,13 @@ def triage(given: Given, shell: Shell) -> Gate:
     return gate
 
 
+def _named_area(given: Given) -> str | None:
+    return given.task.input.get("area") or given.settings.solo_area
+
+
 def _all_but_one_area(given: Given, gate: Gate) -> dict[str, str]:
-    areas = given.settings.areas
-    chosen = given.task.input.get("area") or given.settings.solo_area or next(iter(areas))
+    areas, briefed = given.settings.areas, given.payload("intent").get("area")
+    chosen = _named_area(given) or (briefed if briefed in areas else next(iter(areas)))
     if chosen not in areas:
         gate.halt(
             f"There is no area `{chosen}`.{suggestion(chosen, areas)} Known: {listing(areas)}."
@@ -88,7 +93,9 @@ def scope(given: Given, _: Shell) -> Gate:
     apply_stoplist(gate, given, heuristics.stoplist(documents.statements(given.brief)))
     planner = "design" if given.payload("design") else "requirements"
     active = given.payload(planner).get("active_areas", ())
-    if unknown := [name for name in active if name not in areas]:
+    if given.settings.track.solo:
+        gate.fields["skip"] = _all_but_one_area(given, gate)
+    elif unknown := [name for name in active if name not in areas]:
         gate.warnings.append(f"There is no area {listing(unknown)}, so every area gets a builder.")
     elif active and not given.payload("clarification").get("scope_changed"):
         why = f"The {planner} stage calls only for {listing(active)}."

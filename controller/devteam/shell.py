@@ -1,6 +1,7 @@
 """Running the project's own commands, with their output in the stage's log."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -13,6 +14,10 @@ from sfg.catalog.text import printable
 
 _KEPT_BYTES, _QUOTED_CHARACTERS = 200_000, 4_000
 _NOT_FOUND, _TIMED_OUT = 127, 124
+# `python -m` and `make` have exit codes of their own for a program that is not there.
+_LAUNCHER_MISSED = re.compile(
+    r"\A\S*python[\d.]*: No module named |^make: \*\*\* .* Error 127$", re.MULTILINE
+)
 
 
 class MissingProgramError(Exception):
@@ -44,7 +49,8 @@ class Shell:
     def run(self, command: str) -> Result:
         """A command line from the settings, or one that an agent claims to have run."""
         result = self._run([shutil.which("bash") or "sh", "-ec", "--", command], command)
-        if result.code == _NOT_FOUND and "not found" in result.output:
+        is_unknown = result.code == _NOT_FOUND and "not found" in result.output
+        if result.code and (is_unknown or _LAUNCHER_MISSED.search(result.output)):
             advice = "Install it, or have `worktree.setup` do so."
             raise MissingProgramError(f"`{command}`: command not found. {advice}")
         return result

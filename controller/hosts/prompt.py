@@ -112,6 +112,9 @@ def _further_reading(job: Job) -> Iterator[str]:
     if job.start.read:
         yield "# Earlier envelopes"
         yield f"By stage. Read the artifacts that bear on your work.\n{_json(job.start.read)}"
+    if job.start.mended:
+        yield "# Mended so far in this run"
+        yield _json(job.start.mended)
 
 
 def _rulings(job: Job) -> Iterator[str]:

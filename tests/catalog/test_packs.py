@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from sfg.catalog import briefs, outline
+from sfg.catalog import briefs, outline, writes
 from sfg.catalog.catalog import Catalog
 from sfg.catalog.pack import built_in
 from support.catalogs import MemoryTree, compiled, findings, pipeline_file
@@ -85,6 +85,25 @@ def test_each_workstream_is_routed_by_itself_and_fenced_to_its_area_and_the_test
     assert (
         len(track("full", review_fanout=["codex", "pi", "manual"]).by_id["peer-review"].legs) == 6
     )
+
+
+@pytest.mark.parametrize(
+    ("path", "builders"),
+    [
+        ("README.md", ["app"]),
+        ("web/a.js", ["web"]),
+        ("web/server/a.py", ["app"]),
+        ("website/a.js", ["app"]),
+        ("web/checks/a.js", ["app", "web"]),
+    ],
+)
+def test_an_area_does_not_reach_into_one_that_lies_within_it(path, builders):
+    areas = {
+        "app": {"paths": ["web/server/", "."], "role": "backend"},
+        "web": {"paths": ["web/"], "role": "frontend"},
+    }
+    legs = track("full", areas=areas, test_paths=["**/checks/"]).by_id["build"].legs.values()
+    assert [leg.workstream for leg in legs if writes.allows(leg.writes, path)] == builders
 
 
 def test_a_project_overrides_one_role_template_or_stage():

@@ -54,6 +54,10 @@ class Desk:
         self.after(stage, **payload)
         return payload | {"said": " ".join(blocker["text"] for blocker in payload["blockers"])}
 
+    def refusal(self, stage):
+        """The exit code and the output of a command stage that gives no gate."""
+        return self._run(stage, stage), self._capsys.readouterr().out
+
     def objection(self, check, payload, artifacts=None):
         """What a check prints against an agent's claim. Empty if it holds."""
         for name, text in (artifacts or {}).items():

@@ -63,6 +63,26 @@ def test_triage_discovers_commands_and_says_when_they_fail_already(desk):
     assert "fails before any change" in found["warnings"][0]
 
 
+@pytest.mark.parametrize("command", ["absent-runner", "python -m absent_runner", "make test"])
+def test_triage_stops_if_the_worktree_lacks_the_test_runner(desk, command):
+    desk.settings = {"test": command}
+    desk.project.commit({"Makefile": "test:\n\tabsent-runner\n"})
+    code, said = desk.refusal("triage")
+    assert (code, "have `worktree.setup` do so" in said) == (127, True)
+
+
+@pytest.mark.parametrize(
+    ("named", "briefed", "idle"),
+    [(None, "site", "shop"), (None, "nowhere", "site"), ("shop", "site", "site")],
+)
+def test_loop_builds_where_its_brief_says_unless_the_request_has_said(desk, named, briefed, idle):
+    desk.track, desk.task["input"] = "loop", {"area": named}
+    desk.settings = {"test": False, "lint": False}
+    skipped = desk.gate("triage")["skip"]
+    desk.after("intent", area=briefed)
+    assert list(skipped | desk.gate("scope")["skip"]) == [f"build~{idle}"]
+
+
 def test_right_sizing_skips_with_a_reason_and_the_settings_overrule_it(desk):
     desk.after("design", {"design.md": report("design")}, active_areas=["shop"])
     assert desk.gate("questions")["skip"] == {
@@ -176,6 +196,14 @@ def test_the_merged_code_is_tested_and_the_fault_is_laid_at_an_area(desk):
     assert "KeyError" in desk.artifact("checks.log").read_text()
     found = pre_review(desk, BROKEN, site=gate("WARN", tests_passed=False))
     assert [blocker["workstream"] for blocker in found["blockers"]] == ["site"]
+
+
+def test_a_builder_that_blames_another_area_runs_again_beside_it(desk):
+    found = pre_review(desk, {"site/a.html": ""}, site=blocked("No total.", file="shop/cart.py"))
+    whose = [(blocker.get("file"), blocker.get("workstream")) for blocker in found["blockers"]]
+    assert whose == [("shop/cart.py", None), (None, "site")]
+    found = pre_review(desk, {"site/b.html": ""}, site=blocked("No key.", needs_person=True))
+    assert found["said"] == "No key."
 
 
 def test_a_build_must_change_something_and_tests_alone_will_do(desk):

@@ -8,6 +8,7 @@ import pytest
 
 from sfg.controller.devteam.shell import Shell, StepFailedError
 from support.project import TOOLS, need
+from support.shop import open_shop
 
 DEPLOYMENT = {
     "apiVersion": "apps/v1",
@@ -206,3 +207,28 @@ def test_terraform_skips_the_approval_only_if_told_and_never_loses_its_state(des
     assert "`auto_approve` is set" in desk.gate("deploy-plan")["skip"]["plan-approval"]
     desk.project.write({"ops/main.tf": infrastructure("beside-the-code")})
     assert "Give it a remote backend" in desk.gate("deploy-plan")["said"]
+
+
+@pytest.mark.slow
+def test_a_grant_for_the_deploy_does_not_approve_its_plan(project):
+    """On a track of the project's own, made of the pack's stages that need no model."""
+    need("terraform", str(TOOLS))
+    names = ["triage", "sign-off", "deploy-plan", "plan-approval", "deploy"]
+    stages = [{"uses": f"stages/{name}.yaml"} for name in names]
+    for stage, child in zip(stages, names[1:], strict=False):
+        stage["route"] = [{"to": child}]
+    stages[0]["entry"], state = True, project.scratch / "terraform.state"
+    files = {
+        "packs/dev-team/ship.pipeline.yaml": {"id": "dev-team/ship", "stages": stages},
+        "main.tf": infrastructure(state),
+        "a.auto.tfvars": 'size = "small"\n',
+    }
+    project.env["CHECKPOINT_DISABLE"] = "1"
+    deploy = {"adapter": "terraform", "sandbox": "off", "secrets": ["CHECKPOINT_DISABLE"]}
+    open_shop(project, {}, files, deploy=deploy, test=False, lint=False)
+    grants = ("--allow-stage", "sign-off", "--allow-stage", "deploy")
+    project.sfg("run", "dev-team/ship", "--id", "r", "--goal", "Ship", *grants, code=2)
+    assert "will be created" in project.sfg("show", "r", "deploy-plan", "plan.txt").stdout
+    assert not state.exists()
+    project.sfg("answer", "r", "plan-approval-1", "approve", "--continue")
+    assert "terraform_data" in state.read_text()

@@ -9,7 +9,7 @@ from support.bench import Bench
 from support.catalogs import findings
 from support.model import call
 from support.project import is_running, until
-from support.shop import FILES, Crew, blocked, gate, open_shop, part_of, track
+from support.shop import FILES, SETTINGS, Crew, blocked, gate, open_shop, part_of, track
 
 NANO = ("run", "dev-team/nano", "--goal", "Add a discount", "--id")
 BY_HAND = {"agent": "manual"}
@@ -108,7 +108,8 @@ def test_a_repair_counts_only_once_it_is_dispatched():
 
 @pytest.mark.slow
 def test_a_write_outside_the_area_is_seen_although_the_user_has_that_file_dirty(project, model):
-    open_shop(project, model.manifest, test=False, lint=False, max_attempts=1)
+    areas = SETTINGS["areas"] | {"shop": {"paths": ["."], "role": "backend"}}
+    open_shop(project, model.manifest, areas=areas, test=False, lint=False, max_attempts=1)
     project.write({"site/index.html": "<h1>Half done</h1>\n"})
     Crew(model).play("build~shop", {"site/index.html": "<h1>Overwritten</h1>\n"})
     run = project.json(*NANO, "r", "--dirty", code=1)

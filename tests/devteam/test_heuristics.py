@@ -58,6 +58,19 @@ def test_which_reviews_a_change_calls_for(path, line, reviews):
 
 
 @pytest.mark.parametrize(
+    ("after", "is_seen"),
+    [
+        ("@login_required\na()\nb()\nc()\n", True),
+        ("@login_required\na()\nb()\n@login_required\nc()\n", True),
+        ("@login_required\r\na()\r\n@login_required\r\nb()\r\nc()\r\nd()", False),
+    ],
+)
+def test_a_check_that_is_removed_or_moved_is_seen_although_its_like_remains(after, is_seen):
+    before = "@login_required\na()\n@login_required\nb()\nc()\n"
+    assert bool(heuristics.security([FileChange("a.py", before, after)])) == is_seen
+
+
+@pytest.mark.parametrize(
     ("paths", "areas"),
     [
         ([], {"app": ["."]}),

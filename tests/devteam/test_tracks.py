@@ -107,6 +107,8 @@ def test_quick_catches_a_false_claim_and_runs_only_that_builder_again(project, m
     }
     assert [granted["authority"] for granted in done["gates"]] == ["allow_stages"] * 2
     assert "accessibility-performance" in attempts(done)
+    looking_back = crew.prompts("retrospective")[0].partition("# Mended so far")[2]
+    assert "`tests_passed` is true, and" in looking_back
 
 
 def test_loop_sends_a_failure_to_its_owner_and_a_later_run_learns_from_it(project, model, crew):

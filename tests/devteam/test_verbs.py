@@ -77,6 +77,13 @@ def test_init_adds_to_a_manifest_and_changes_nothing_in_it(project):
     assert "Did you mean `dev-team`?" in project.sfg("init", "--pack", "devteam", code=1).stderr
 
 
+@pytest.mark.parametrize("before", [b"{model: openai/m}", "model: openai/m\n".encode("utf-16")])
+def test_init_shows_the_settings_that_it_cannot_append(project, before):
+    project.write(FILES | {"sfg.yaml": before})
+    assert "Merge these into sfg.yaml" in project.sfg("init", "--pack", "dev-team").stdout
+    assert (project.path / "sfg.yaml").read_bytes() == before
+
+
 def test_eject_copies_a_file_or_all_and_overwrites_nothing(project):
     open_shop(project, {"model": "openai/m"})
     own = "packs/dev-team/roles/pm.md"

@@ -12,7 +12,7 @@ on_verify_fail:
   counts: round
   recipes: true
 
-# Within a version, fields are only added. Nothing in a gate names a host or a model.
+# Within a version, fields are only added. No agent's gate depends on its host or its model.
 schemas:
   blocker.v1:
     type: [object, string]

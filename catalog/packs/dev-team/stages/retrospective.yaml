@@ -1,10 +1,12 @@
 id: retrospective
 role: principal
-reads: [requirements, design, build, pre-review, security-review, red-team, migration-safety,
-        peer-review, approvals, qa, deploy]
+reads: [requirements, design, spec, build, pre-review, security-review, red-team, migration-safety,
+        peer-review, approvals, qa, accessibility, observability, verification, performance,
+        accessibility-performance, acceptance, deploy]
 writes: [{$setting: lessons}]
 system_prompt: |
-  Look back on this run, in the artifact retrospective.md. `git log` shows each stage's attempts.
+  Look back on this run, in the artifact retrospective.md. Start from what had to be mended, and
+  from the rulings. The work is done, so your status is PASS: `severity` says how it went.
 
   Every later run is given the project's lessons file, so a line there has a lasting cost. Add at
   most two, and only what would have saved this run a repair and will apply again. Write each as an
