@@ -150,8 +150,9 @@ class Catalog:
             report.error(reference, code, f"The repository has no file `{name}`.{hint}")
             return None
 
-        of_pack = self.pipelines_of(name.partition("/")[0]) if kind == "pipeline" else []
-        known = self.ids(kind, of_pack)
+        known = self.ids(kind)
+        if kind == "pipeline" and name not in known:  # The project's own come first.
+            known = self.ids(kind, self.pipelines_of(name.partition("/")[0]))
         if len(found := known.get(name, [])) == 1:
             return found[0]
         if found:

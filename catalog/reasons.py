@@ -73,7 +73,7 @@ class Reason(StrEnum):
     VERDICT_FAILED = "verdict_failed", "Read the blockers with `sfg show`. `sfg retry` asks again."
     VETOED = "vetoed", "No approval outweighs it. Meet its blockers, then `sfg retry`."
     STOPLIST = "stoplist", "Use a pipeline that reviews such changes, or `--input force=true`."
-    EXTERNAL_BLOCKED = "external_blocked", "Only a person can clear it. Then run `sfg retry`."
+    EXTERNAL_BLOCKED = "external_blocked", "Clear it, then `sfg retry`; for new settings, `rerun`."
     NO_OWNER = "no_owner", "Add the file to a workstream's `paths` and rerun, or mend it by hand."
     REPAIRS_EXHAUSTED = "repairs_exhausted", "Mend it with `sfg stage open`, or `sfg retry`."
     ESCALATED = "escalated", "A ruling is being drafted. It then goes to a gate."

@@ -1,5 +1,8 @@
 """The commands before the build: triage, questions and scope."""
 
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+
 from sfg.catalog import outline
 from sfg.catalog.text import count, listing, suggestion
 from sfg.controller.devteam import discovery, documents, heuristics
@@ -7,6 +10,8 @@ from sfg.controller.devteam.diff import Checkout
 from sfg.controller.devteam.gate import Gate
 from sfg.controller.devteam.given import Given
 from sfg.controller.devteam.shell import Shell
+
+_INPUTS = ("area", "deploy")
 
 
 def apply_stoplist(gate: Gate, given: Given, topics: list[str]) -> bool:
@@ -33,6 +38,8 @@ def triage(given: Given, shell: Shell) -> Gate:
     skip = dict.fromkeys(settings.skip_stages, "`skip_stages` lists it.")
     if not given.task.goal:
         gate.halt("The team needs a goal. Give `--goal`, or `task: {goal: ...}` in the request.")
+    for typed, meant in _misspelt(given.task.input):
+        gate.halt(f"The input has `{typed}`. Did you mean `{meant}`?")
     # Where nobody has named the area and a brief is to come, `scope` goes by the brief.
     if settings.track.solo and (_named_area(given) or "scope" not in given.stages):
         skip |= _all_but_one_area(given, gate)
@@ -48,6 +55,14 @@ def triage(given: Given, shell: Shell) -> Gate:
         "skip": {name: why for name, why in skip.items() if name.split("~")[0] in given.stages},
     }
     return gate
+
+
+def _misspelt(keys: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Other keys are welcome, as an event's are. But a lost `deploy: false` would ship."""
+    for key in (key for key in keys if key not in _INPUTS):
+        for meant in get_close_matches(key.lower(), _INPUTS, cutoff=0.75):
+            if abs(len(key) - len(meant)) <= 1:
+                yield key, meant
 
 
 def _named_area(given: Given) -> str | None:

@@ -190,3 +190,9 @@ def test_a_report_is_held_to_its_templates_headings_and_not_their_spelling():
     report = "# 1. **api/interfaces**:\r\n### f\r\nx\r\n\r\nRisk\r\n---\r\n\r\n"
     report += "## Tests\r\n```\n## Rollback\n```"
     assert outline.unfilled(template, report) == ["Risk", "Rollback"]
+
+
+def test_a_pipeline_of_the_projects_keeps_an_id_that_a_built_in_pack_has_too():
+    own = {"id": "dev-team/full", "stages": [{"id": "ours", "run": "x"}]}
+    request = {"pipeline": "dev-team/full", "until": "ours"}
+    assert findings({"p.pipeline.yaml": own, "runs/r.run.yaml": request}) == []

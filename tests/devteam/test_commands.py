@@ -46,6 +46,8 @@ def test_the_stoplist_sees_the_brief_and_the_real_paths_and_force_is_recorded(de
     ("settings", "task", "said"),
     [
         ({}, {}, "needs a goal"),
+        ({}, {"goal": "x", "input": {"deplyo": False}}, "Did you mean `deploy`?"),
+        ({}, {"goal": "x", "input": {"aera": "site"}}, "Did you mean `area`?"),
         ({}, {"goal": "x", "input": {"area": "sight"}}, "There is no area `sight`"),
         ({"reviewers": ["shop", "site"]}, {"goal": "x"}, "`shop` needs 2 approvals from others"),
     ],
@@ -56,11 +58,11 @@ def test_triage_stops_a_run_that_could_never_pass(desk, settings, task, said):
 
 
 def test_triage_discovers_commands_and_says_when_they_fail_already(desk):
-    desk.settings = {"test": None, "lint": False}
+    desk.settings, desk.task["input"] = {"test": None, "lint": False}, {"deployment": 7}
     desk.project.commit({"Makefile": "test:\n\tfalse\nlint:\n\ttrue\n"})
     found = desk.gate("triage")
     assert found["commands"] == {"test": "make test", "lint": None}
-    assert "fails before any change" in found["warnings"][0]
+    assert (found["status"], "fails before any change" in found["warnings"][0]) == ("WARN", True)
 
 
 @pytest.mark.parametrize("command", ["absent-runner", "python -m absent_runner", "make test"])

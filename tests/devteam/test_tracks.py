@@ -6,7 +6,7 @@ import pytest
 
 from support.hosts import Host, manifest_for
 from support.model import emit
-from support.shop import DISCOUNT, GOAL, Crew, blocked, gate, open_shop
+from support.shop import DISCOUNT, GOAL, SETTINGS, Crew, blocked, gate, open_shop
 
 pytestmark = pytest.mark.slow
 CEILING = ("--allow-stage", "sign-off", "--allow-stage", "deploy")
@@ -135,6 +135,19 @@ def test_loop_sends_a_failure_to_its_owner_and_a_later_run_learns_from_it(projec
     recipe = crew.prompts("build~shop")[3].partition("# What worked before")[2]
     assert '"kind": "qa/wrong-sign"' in recipe
     assert len(crew.prompts("peer-review~correctness")) == 1
+
+
+def test_one_builders_blocker_goes_to_another_and_a_third_keeps_its_work(project, model, crew):
+    areas = SETTINGS["areas"] | {"rest": {"paths": ["."], "role": "platform"}}
+    open_shop(project, model.manifest, areas=areas, lint=False)
+    crew.play("build~rest", {"ops.cfg": "on\n"})
+    crew.play("build~shop", {})
+    crew.play("build~site", BANNER, **blocked("I need a discount.", file="shop/discount.py"))
+    waiting = run(project, "hotfix", "--until", "pre-review", code=2)
+    assert [attempts(waiting)[f"build~{area}"] for area in areas] == [2, 2, 1]
+    assert "I need a discount." in crew.prompts("build~shop")[1]
+    merged = project.changes(waiting["gates"][0]["subject"])
+    assert merged == ["A ops.cfg", "A shop/discount.py", "A site/banner.html"]
 
 
 def test_two_features_run_at_once_on_nano_and_share_nothing(project, model, crew):

@@ -81,7 +81,7 @@ PARTS = {
     ),
     "spec": ({"spec.feature": "Feature: Discount\n  @AC-1\n  Scenario: A tenth off\n"}, {}),
     "build~shop": ({"pr-summary.md": report("pr-summary")}, _BUILT, {"shop/discount.py": DISCOUNT}),
-    "build~site": ({"pr-summary.md": report("pr-summary")}, _BUILT),
+    "build": ({"pr-summary.md": report("pr-summary")}, _BUILT),
     "security-review": (
         {"security-review.md": report("review")},
         {"security_approved": True, "veto": False},
