@@ -145,7 +145,7 @@ def test_a_request_cancelled_in_advance_never_runs(project, counted):
     ("files", "fields", "reason", "named"),
     [
         ({"sfg.yaml": {"approvers": "x"}}, {}, "unsupported", "`approvers` in the manifest"),
-        ({}, {"until": "s1"}, "unsupported", "`until` in the request"),
+        ({}, {"fork": "r0"}, "unsupported", "`fork` in the request"),
         ({}, {"task": {"checkout": "../other"}}, "unsupported", "`checkout: ../other`"),
         ({}, {"task": {"repository": "a/b", "ref": "x"}}, "unsupported", "`repository: a/b`"),
         ({}, {"base": "--nowhere"}, "unknown_base", "--nowhere"),
