@@ -230,7 +230,7 @@ def test_the_shell_completes_verbs_runs_stages_and_pipelines(project):
         }
         return project.sfg(env=project.env | words).stdout.split()
 
-    assert complete("sfg sta") == ["status", "stage"]
+    assert complete("sfg sta") == ["status", "stats", "stage"]
     assert complete("sfg status re") == ["release"]
     assert complete("sfg log release s") == ["s1", "s2"]
     assert complete("sfg run p") == ["p"]
