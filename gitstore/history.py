@@ -14,9 +14,14 @@ from sfg.gitstore.views import day_of
 DAYS, MOST_DAYS = 30, 36_500
 
 
+class _Stream(Struct):
+    role: str | None = None
+
+
 class _Stage(Struct):
     id: str
     role: str | None = None
+    streams: dict[str, _Stream] = {}
 
 
 class _Roles(Struct):
@@ -52,5 +57,7 @@ class History:
             tip, state = self._store.load(run.id)
             plan = read_record(self._store.objects, tip, "pipeline.json", _Roles, run.id)
             roles = {stage.id: stage.role for stage in plan.stages}
+            for stage in plan.stages:
+                roles |= {f"{stage.id}~{name}": own.role for name, own in stage.streams.items()}
             known = self._known[run.id] = run, list(samples_of(state, roles))
         return known[1]

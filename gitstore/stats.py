@@ -75,7 +75,7 @@ class Stats(Struct, frozen=True, kw_only=True):
 
 
 def samples_of(state: RunState, roles: Mapping[str, str | None]) -> Iterator[Sample]:
-    """The run, and then each stage that ran."""
+    """The run, and then each stage that ran. `roles` is by stage, and by `stage~workstream`."""
     run = state.run
     day = day_of(run.ended_at or run.created_at)
     stages = [stage for stage in state.stages.values() if stage.attempts]
@@ -89,7 +89,7 @@ def samples_of(state: RunState, roles: Mapping[str, str | None]) -> Iterator[Sam
         agent = next((a for a in reversed(stage.attempts) if a.host), stage.attempts[-1])
         names: dict[By, str | None] = {
             "stage": f"{run.pipeline} / {name}",
-            "role": roles.get(name),
+            "role": roles.get("~".join(stage.id.split("~")[:2]), roles.get(name)),
             "host": agent.host,
             "model": agent.model,
         }

@@ -14,6 +14,7 @@ from sfg.catalog.text import count, dollars, one_line, printable, span
 from sfg.gitstore.listing import goal_of
 from sfg.web.content import prose
 from sfg.web.content.highlight import Highlighter
+from sfg.web.content.verdicts import verdict_of
 
 _LONGEST_JSON = 64 * limits.KIB
 
@@ -93,4 +94,5 @@ TEMPLATES.filters |= {
     "span": span,
     "thousands": "{:,}".format,
     "took": _took,
+    "verdict": verdict_of,
 }

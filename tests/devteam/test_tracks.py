@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from support.dashboard import dashboard, words
 from support.hosts import Host, manifest_for
 from support.model import emit
 from support.shop import DISCOUNT, GOAL, SETTINGS, Crew, blocked, gate, open_shop
@@ -123,6 +124,16 @@ def test_loop_sends_a_failure_to_its_owner_and_a_later_run_learns_from_it(projec
     assert "It gives 220, not 180." in crew.prompts("build~shop")[1]
     assert "Mind the cents." in crew.prompts("intent")[0]
     assert "`--input area=NAME`" in done["by_id"]["build~site"]["message"]
+    roles = {
+        g["name"]: g["first_try_rate"] for g in project.json("stats", "--by", "role")["groups"]
+    }
+    assert roles == {"pm": 1, "backend": 0, "qa": 0, "reviewer": 1}
+    with dashboard(project) as web:
+        assert "FAIL shop/discount.py It gives 220" in words(
+            web.get("/runs/r/stages/qa/attempts/1")
+        )
+        assert "build, by workstream" in words(web.get("/runs/r"))
+        assert "on call" in words(web.get("/catalog/packs/dev-team/loop.pipeline.yaml"))
     assert done["by_id"]["peer-review~maintainability"]["state"] == "skipped"
 
     project.commit({"shop/later.py": ""})

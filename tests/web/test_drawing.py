@@ -88,6 +88,12 @@ def test_the_way_through_a_skipped_stage_is_not_taken():
     assert sorted(edge.is_taken for edge in drawing.edges) == [False, True]
 
 
+def test_a_stage_on_call_stands_below_the_rest():
+    on_call = vertex("arbiter", clones=1)._replace(is_aside=True)
+    cells = graph.draw([on_call, *in_a_row(2)]).cells
+    assert max(cells, key=lambda placed: placed[1])[2].name == "arbiter~0"
+
+
 def test_too_many_stages_are_not_drawn():
     assert graph.draw(in_a_row(graph.MOST_STAGES)) is not None
     assert graph.draw(in_a_row(graph.MOST_STAGES + 1)) is None

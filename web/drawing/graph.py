@@ -28,6 +28,8 @@ class Cell(NamedTuple):
     state: str
     detail: str
     link: str | None = None
+    label: str = ""
+    """A shorter name."""
 
 
 class Vertex(NamedTuple):
@@ -38,6 +40,8 @@ class Vertex(NamedTuple):
     """The condition on which it runs."""
     caption: str = ""
     """With this, its cells get a frame."""
+    is_aside: bool = False
+    """No edge leads to it, and yet the work does not begin there. It stands below the rest."""
 
 
 class Loop(NamedTuple):
@@ -152,6 +156,9 @@ def _blocks(vertices: Sequence[Vertex], loop_ends: set[str]) -> dict[str, _Block
         above = dict.fromkeys([*block.above, *(blocks[parent] for parent in vertex.parents)])
         block.above = [other for other in above if other is not block]
         block.row = max((other.row + 1 for other in block.above), default=0)
+    last = max(block.row for block in blocks.values())
+    for vertex in (vertex for vertex in ordered if vertex.is_aside):
+        blocks[vertex.id].row = last + 1
     return blocks
 
 

@@ -16,7 +16,7 @@ def of_plan(plan: Plan) -> Drawing | None:
         cells = [
             Cell(name, leg.kind, runs_on(leg), f"#stage-{stage.id}") for name, leg in legs.items()
         ]
-        caption = "on each host" if stage.hosts else ""
+        caption = _caption(stage, len(legs))
         if stage.clone_of:
             caption = f"up to {count(plan.by_id[stage.clone_of].clone_cap or 0, 'clone')}"
         return _vertex(plan, stage, cells, caption)
@@ -32,8 +32,7 @@ def of_run(
         clones = state.stage(stage.id).clones
         shown = (views[name] for name in clones or [stage.id])
         cells = [Cell(view.id, view.state, _progress(view), link(view.id)) for view in shown]
-        caption = count(len(clones), "host" if stage.hosts else "clone") if clones else ""
-        return _vertex(plan, stage, cells, caption or ("clones" if stage.fans_out else ""))
+        return _vertex(plan, stage, cells, _caption(stage, len(clones)))
 
     loops = [
         Loop(stage.id, stage.loop.to, _replays(state.stage(stage.id), stage.loop.max_replays or 0))
@@ -41,6 +40,15 @@ def of_run(
         if stage.loop
     ]
     return draw(list(map(vertex, plan.stages)), loops)
+
+
+def _caption(stage: Stage, clones: int) -> str:
+    if stage.on_call:
+        return "on call"
+    noun = "workstream" if stage.workstreams else "host" if stage.hosts else "clone"
+    if not (stage.fans_out and clones):
+        return f"{noun}s" if stage.fans_out else ""
+    return count(clones, noun) if stage.clone_of else f"{stage.id}, by {noun}"
 
 
 def _replays(stage: StageRecord, most: int) -> str:
@@ -54,7 +62,9 @@ def _replays(stage: StageRecord, most: int) -> str:
 def _vertex(plan: Plan, stage: Stage, cells: Sequence[Cell], caption: str) -> Vertex:
     labels = (route_label(plan.by_id[parent].edge_to(stage.id)) for parent in stage.parents)
     when = "; ".join(dict.fromkeys(filter(None, labels)))
-    return Vertex(stage.id, stage.parents, tuple(cells), when, caption)
+    if stage.legs:  # The caption has the stage's name.
+        cells = [cell._replace(label=cell.name.partition("~")[2]) for cell in cells]
+    return Vertex(stage.id, stage.parents, tuple(cells), when, caption, is_aside=stage.on_call)
 
 
 def _progress(stage: StageView) -> str:
