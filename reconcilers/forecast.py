@@ -95,8 +95,9 @@ def _endings(state: RunState) -> Iterator[Step]:
 
 def _at_gate(plan: Plan, state: RunState, gate: Gate) -> Step:
     stage, kind = state.stage(gate.stage or ""), None
+    then = tuple(edge.to for edge in plan.definition(gate.stage).edges) if gate.stage else ()
     if gate.kind == "escalation":
-        kind = "judgment-gate"
+        kind, then = "judgment-gate", (stage.id,)  # A ruling passes nothing by itself.
     elif gate.kind == "recovery" or (gate.kind == "manual" and _fault(stage)):
         kind = "code-defect"
     return Step(
@@ -105,7 +106,7 @@ def _at_gate(plan: Plan, state: RunState, gate: Gate) -> Step:
         why=_why_now(plan, state, stage) if gate.kind == "manual" else gate.message,
         command=answers.command(state.run.id, gate),
         failure_class=kind,
-        then=tuple(edge.to for edge in plan.definition(gate.stage).edges) if gate.stage else (),
+        then=then,
     )
 
 

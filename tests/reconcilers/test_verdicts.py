@@ -181,6 +181,7 @@ def test_a_ruling_waits_for_a_person_and_passes_nothing_by_itself(answer, decisi
         "judgment-gate",
         "Tabs or spaces? Proposed (formatting): Spaces.",
     )
+    assert step.then == ("judge",)
     bench.answer("judge-1", "No")
     assert "ambiguous" in bench.open_gates[0].refusals[0]
     bench.answer("judge-1", answer)
