@@ -132,7 +132,9 @@ class Catalog:
         plan = compile_pipeline(root, sources._replace(pack=found), own)
         for finding in own.findings:
             # One line of the manifest mends this for all of the pack's stages.
-            if finding.code == "stage.missing_model":
+            if finding.code == "stage.missing_model" and self.manifest_report.errors:
+                report.absorb(self.manifest_report)
+            elif finding.code == "stage.missing_model":
                 message = f"The pack {name} needs a `model` here, or an `agent` that has its own."
                 report.error(self._manifest_root.key("agent"), finding.code, message)
             else:
@@ -238,3 +240,6 @@ def _check_grants(request: Request, node: Node, plan: Plan, report: Report) -> N
         if name is not None and name not in plan.by_id:
             message = f"`{plan.id}` has no stage `{name}`.{suggestion(name, plan.by_id)}"
             report.error(at, "request.unknown_stage", message)
+    if (last := plan.by_id.get(request.until or "")) and last.on_call:
+        message = f"`{last.id}` is on call, and may never run. Name another stage to stop after."
+        report.error(node.at("until"), "request.unknown_stage", message)

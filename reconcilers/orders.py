@@ -7,6 +7,7 @@ from sfg.catalog.reasons import Reason
 from sfg.catalog.text import listing, suggestion
 from sfg.gitstore.records import Answer, Brief, Handiwork, OrderEntry, Origin, RunState, StageRecord
 from sfg.reconcilers import attempts, updates
+from sfg.reconcilers.contract import verdict_in
 from sfg.reconcilers.draft import Draft
 from sfg.reconcilers.failures import starting_over
 from sfg.reconcilers.messages import Ordered
@@ -103,14 +104,31 @@ def _targets(plan: Plan, state: RunState, order: OrderEntry) -> list[str]:
     """The stages that a retry starts again. A failed clone child stands for its failed clones."""
     failed = [name for name in _current(plan, state) if state.stage(name).state == "failed"]
     clones = [name for name in failed if "~" in name]
+    if order.stage is None and order.failed_clones:
+        return clones
     if order.stage is None:
-        return clones if order.failed_clones else [n for n in failed if not state.stage(n).clones]
+        own = (stage for stage in map(state.stage, failed) if not stage.clones)
+        return [name for stage in own for name in _raised_by(plan, state, stage) or [stage.id]]
     if order.failed_clones or (order.stage in failed and state.stage(order.stage).clones):
         chain = {name: plan.definition(name) for name in clones}
         return [
             name for name, child in chain.items() if order.stage in (name, child.id, child.clone_of)
         ]
     return [order.stage]
+
+
+def _raised_by(plan: Plan, state: RunState, judge: StageRecord) -> list[str]:
+    """The legs whose call for a person it has passed on. Until they run again, that stands."""
+    rule, last = plan.definition(judge.id).verdict, judge.last
+    if rule is None or last is None or judge.reason not in (Reason.EXTERNAL_BLOCKED, Reason.VETOED):
+        return []
+    raised = {(b.stage, b.workstream) for b in verdict_in(last.envelope).blockers if b.needs_person}
+    return [
+        name
+        for stage in rule.repair
+        for name, leg in plan.by_id[stage].legs.items()
+        if (stage, leg.workstream) in raised and state.stage(name).state == "succeeded"
+    ]
 
 
 def _after(plan: Plan, stages: list[str]) -> set[str]:

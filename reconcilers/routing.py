@@ -9,6 +9,7 @@ from sfg.catalog.reasons import Reason
 from sfg.catalog.routes import Route
 from sfg.gitstore.records import UNFINISHED, StageRecord
 from sfg.reconcilers import clones, escalations, until
+from sfg.reconcilers.contract import verdict_in
 from sfg.reconcilers.draft import Draft
 
 
@@ -80,7 +81,7 @@ def route(draft: Draft) -> None:
         arrivals = [(draft.stage(p), plan.by_id[p].edge_to(stage.id)) for p in stage.parents]
         if skip := verdict(arrivals) or _unhandled_above(draft, stage, arrivals):
             draft.end_stage(stage.id, "skipped", *skip)
-        elif why := None if _is_asked_for(draft, stage) else draft.why_not_needed(stage.id):
+        elif (why := draft.why_not_needed(stage.id)) and not _has_work_left(draft, stage):
             draft.end_stage(stage.id, "skipped", Reason.NOT_NEEDED, why)
         elif stage.fans_out:
             clones.advance(draft, stage)
@@ -93,10 +94,14 @@ def route(draft: Draft) -> None:
         until.ask_to_go_on(draft)
 
 
-def _is_asked_for(draft: Draft, stage: Stage) -> bool:
-    """Work that is sent back to a stage is done, whatever was thought of that stage before."""
-    replay = draft.stage(stage.id).brief.replay
-    return bool(replay and replay.start_from and "blockers" in replay.context)
+def _has_work_left(draft: Draft, stage: Stage) -> bool:
+    """It has been sent a repair, or has asked for one that it has yet to accept."""
+    record = draft.stage(stage.id)
+    if (replay := record.brief.replay) and replay.start_from and "blockers" in replay.context:
+        return True
+    judged = [attempt.envelope for attempt in record.attempts if attempt.state == "succeeded"]
+    can_ask = stage.verdict is not None and stage.verdict.repair
+    return bool(can_ask and judged and not verdict_in(judged[-1]).advances)
 
 
 def _unhandled_above(

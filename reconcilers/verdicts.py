@@ -32,7 +32,7 @@ def settle(draft: Draft, stage_id: str, verdict: Verdict) -> None:
     mendable = [blocker for blocker in blockers if not blocker.needs_person]
     if verdict.reason:
         halt(Reason(verdict.reason))
-    elif not mendable:
+    elif not mendable or (verdict.veto and mendable != blockers):
         halt(Reason.EXTERNAL_BLOCKED)
     elif not rule.repair:
         halt(Reason.VERDICT_FAILED)

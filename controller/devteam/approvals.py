@@ -13,7 +13,11 @@ def approvals(given: Given, _: object = None) -> Gate:
     areas = list(given.payload("pre-review").get("changed", ()))
     against = {area: _saying(given, "changes_requested", area) for area in areas}
     approving = {
-        area: [name for name in _saying(given, "approved", area) if name not in against[area]]
+        area: [
+            name
+            for name in _saying(given, "approved", area)
+            if name not in against[area] and not _objects_to_no_area(given, name)
+        ]
         for area in areas
     }
     gate.summary = f"{listing(areas)}: approved, each with {count(needed, 'approval')} or more."
@@ -22,13 +26,16 @@ def approvals(given: Given, _: object = None) -> Gate:
         "approvals": approving,
         "changes_requested": {area: names for area, names in against.items() if names},
     }
+    if gate.waits_for_person:
+        return gate  # Asking again until the answer changes would get round them.
     for area in areas:
         if against[area]:
             gate.fields["failure_reason"] = "CHANGES_REQUESTED"
             _request_changes(given, gate, area, against[area])
         elif len(approving[area]) < needed:
             gate.fields.setdefault("failure_reason", "INSUFFICIENT_APPROVALS")
-            text = f"{area} has {len(approving[area])} of {needed} approvals. Give your verdict."
+            text = f"{area} has {len(approving[area])} of {needed} approvals. "
+            text += f"Give your verdict, naming no areas but {listing(areas, 50)}."
             silent = [name for name in _eligible(given, area) if name not in approving[area]]
             gate.blockers += _for_reviewers(given, silent, text) or [
                 Blocker(text=text, stage=_REVIEW)
@@ -42,6 +49,12 @@ def _eligible(given: Given, area: str) -> list[str]:
 
 def _saying(given: Given, verdict: str, area: str) -> list[str]:
     return [n for n in _eligible(given, area) if area in given.parents[n].payload.get(verdict, ())]
+
+
+def _objects_to_no_area(given: Given, reviewer: str) -> bool:
+    """Such an objection may be to anything, so none of that reviewer's approvals count."""
+    named = given.parents[reviewer].payload.get("changes_requested", ())
+    return any(name not in given.settings.areas for name in named)
 
 
 def _for_reviewers(given: Given, names: list[str], text: str) -> list[Blocker]:

@@ -1,6 +1,7 @@
 """The checks on an agent's word. Each gives what is wrong, for the repair that follows."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +11,9 @@ import msgspec
 from sfg.catalog.text import listing
 from sfg.catalog.tree import resolve
 from sfg.controller.devteam import documents
+from sfg.controller.devteam.diff import Checkout
 from sfg.controller.devteam.given import Given, own_artifact, read_text
+from sfg.controller.devteam.pre_review import untidy
 from sfg.controller.devteam.shell import MissingProgramError, Shell
 from sfg.gitstore.records import Envelope
 
@@ -80,7 +83,9 @@ def qa(claim: Claim, shell: Shell) -> Iterator[str]:
     for row in rows:
         # A runner's id, such as `TestCart::test_total[empty]`, ends in what the file calls it.
         name, path = row["test"].rpartition("::")[2].partition("[")[0].strip(), resolve(row["file"])
-        if not (name and path and name in read_text(Path(path))):
+        if not (path and given.settings.is_test(path)):
+            yield f"{row['file']} is not under `test_paths`, so it holds no test."
+        elif not (name and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", read_text(Path(path)))):
             yield f"{row['file']} has no test `{row['test']}`."
     reported = documents.mentioned(read_text(own_artifact("test-report.md")))
     if silent := [name for name in wanted if name not in reported]:
@@ -98,7 +103,12 @@ def methods(claim: Claim, shell: Shell) -> Iterator[str]:
 
 def _still_green(claim: Claim, shell: Shell) -> Iterator[str]:
     """For a stage that adds tests after the pre-review."""
-    for command in filter(None, (claim.given.command("lint"), claim.given.command("test"))):
+    given, checkout = claim.given, Checkout(os.environ["SFG_SNAPSHOT"])
+    reviewed = given.payload("pre-review").get("commit", given.commit)
+    if lost := sorted({*checkout.deleted(reviewed)} & {*checkout.deleted(given.base)}):
+        yield f"Put {listing(lost, 50)} back. If a test must go, give a blocker that says why."
+    yield from (b.text for b in untidy(given, checkout, checkout.changes(reviewed)))
+    for command in filter(None, (given.command("lint"), given.command("test"))):
         yield from _disproved(shell, command, f"The gate is a {claim.payload['status']}")
 
 

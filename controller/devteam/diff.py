@@ -45,6 +45,10 @@ class Checkout:
     def paths(self, folder: str = ".") -> list[str]:
         return [path for path, _ in self._repo.objects.walk(self._commit, folder)]
 
+    def deleted(self, base: str) -> list[str]:
+        options = ("--name-only", "-z", "--no-renames", "--diff-filter=D")
+        return self._repo.git.fields("diff", *options, base, self._commit)
+
     def changes(self, base: str) -> list[FileChange]:
         options = ("--name-only", "-z", "--no-renames")
         paths = self._repo.git.fields("diff", *options, base, self._commit)

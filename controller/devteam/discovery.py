@@ -19,6 +19,7 @@ _PLATFORM = ("infra", "infrastructure", "deploy", "terraform", "k8s", "helm", "c
 _HOLD_AREAS = ("src", "apps", "packages", "services")
 _SHARED = ("test", "tests", "spec", "e2e", "doc", "docs", "examples", "scripts", "vendor")
 _TEST = re.compile(r"(?:^|/)test_[^/]*$|[._](?:test|spec)\.\w+$")
+_MAKE_RULE = re.compile(r"(?m)^(\w[\w. -]*):(?!=).*(?:\n+\t.*)*")
 _NODE = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "package-lock.json": "npm"}
 
 
@@ -91,6 +92,21 @@ def _scripts(package: str) -> dict[str, Any]:
         return msgspec.json.decode(package, type=_Package).scripts
     except msgspec.MsgspecError:
         return {}
+
+
+def called_by(command: str, path: str, text: str) -> list[str]:
+    """The scripts or make rules in that file which the command names."""
+    words, name = set(re.findall(r"[\w:.-]+", command)), path.rpartition("/")[2]
+    if name == "package.json" and words & set(_NODE.values()):
+        return [f"{key}: {script}" for key, script in _scripts(text).items() if key in words]
+    if name.lower() in ("makefile", "gnumakefile") and "make" in words:
+        rules = _MAKE_RULE.finditer("\n".join(text.splitlines()))
+        return [rule[0] for rule in rules if words.intersection(rule[1].split())]
+    return []
+
+
+def is_code(path: str) -> bool:
+    return splitext(path)[1] in _CODE
 
 
 def setup(paths: Sequence[str]) -> dict[str, Any]:

@@ -32,6 +32,10 @@ class Gate:
             return "ESCALATE"
         return "FAIL" if self.blockers else "WARN" if self.warnings else "PASS"
 
+    @property
+    def waits_for_person(self) -> bool:
+        return bool(self.blockers) and all(blocker.needs_person for blocker in self.blockers)
+
     def halt(self, text: str) -> None:
         self.blockers.append(Blocker(text=text, needs_person=True))
 
@@ -59,14 +63,20 @@ def merged(stage: str, legs: Mapping[str, Leg], envelopes: Mapping[str, Envelope
         status = payload.get("status")
         own = partial(Blocker, stage=stage, workstream=leg.workstream)
         listed = blockers_in(payload)
-        gate.blockers += (replace(blocker, stage=None) for blocker in listed)
+        # What waits for a person names who raised it, since a retry must ask that leg again.
+        gate.blockers += (
+            own(text=b.text, file=b.file, needs_person=True)
+            if b.needs_person
+            else replace(b, stage=None)
+            for b in listed
+        )
         if status in ("PASS", "WARN") and (listed or payload.get("veto")):
             status = "FAIL"
         gate.warnings += (f"{leg.workstream}: {text}" for text in payload.get("warnings", ()))
         if payload.get("veto"):
             gate.fields["veto"] = True
             if not listed:
-                gate.halt(f"{name} vetoes it: {summary}")
+                gate.blockers.append(own(text=f"{name} vetoes it: {summary}", needs_person=True))
         if status == "ESCALATE":
             why, asked = payload.get("escalation_reason", ""), payload.get("decision_needed")
             gate.questions.append(f"{leg.workstream} asks: {why} {asked or summary}")

@@ -69,6 +69,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     solo_area: str | None = None
     test: str | bool | None = None
     lint: str | bool | None = None
+    test_paths: tuple[str, ...]
     audit: tuple[str, ...]
     denied_licenses: tuple[str, ...]
     adrs: str
@@ -81,14 +82,17 @@ class Settings(Struct, frozen=True, kw_only=True):
     deploy: Deploy
 
     def area_of(self, path: str) -> str | None:
-        places = {
-            name: [os.path.normpath(pattern.replace("\\", "/")) for pattern in area.paths]
-            for name, area in self.areas.items()
-        }
-        return writes.owner(places, path)
+        return writes.owner({name: _plain(area.paths) for name, area in self.areas.items()}, path)
+
+    def is_test(self, path: str) -> bool:
+        return writes.allows(_plain(self.test_paths), path)
 
     def may_review(self, reviewer: str, area: str) -> bool:
         return reviewer != area or self.track.solo
+
+
+def _plain(patterns: tuple[str, ...]) -> list[str]:
+    return [os.path.normpath(pattern.replace("\\", "/")) for pattern in patterns]
 
 
 class Task(Struct, frozen=True):
@@ -146,6 +150,9 @@ class Given(Struct, frozen=True, kw_only=True):
     @property
     def own_rulings(self) -> list[dict[str, Any]]:
         return [ruling for ruling in self.rulings if ruling["stage"] == self.stage]
+
+    def ruling_on(self, question: str) -> dict[str, Any] | None:
+        return next((r for r in reversed(self.own_rulings) if question in r["question"]), None)
 
     def skips(self, unneeded: dict[str, str]) -> dict[str, str]:
         """Those of the stages that this track has, and that the settings do not force."""

@@ -36,18 +36,6 @@ _STOPLIST = {
     "migrations": _words(r"migrations?|schema changes?|(?:alter|drop) table|backfills?"),
     "feature flags": _words(r"feature (?:flag|toggle)s?"),
 }
-# "Payments are not recorded" is about payments. Only a denial of scope is passed over.
-_SCOPE = r"(?:touch|chang|affect|involv|modif|impact|alter|need|requir|relat|concern)\w*"
-_DISCLAIMER = re.compile(
-    rf"\b(?:(?:does|do|will|must|should|is|are) not|(?:does|do|wo|is|are)n t|without) {_SCOPE}"
-    rf"|^no (?:\w+ ){{0,6}}?{_SCOPE}|\b(?:with|makes?|needs?|is|are) no (?:\w+ ){{0,4}}?{_SCOPE}"
-    r"|\bout of scope\b|\bun(?:touched|changed|affected|related)\b|\bnothing to do with\b",
-    re.IGNORECASE,
-)
-_TOPIC = "|".join(pattern.pattern for pattern in _STOPLIST.values())
-_BARE_DENIAL = re.compile(rf"no (?:(?:{_TOPIC}|or|and|nor|no|new) ?)+", re.IGNORECASE)
-_CLAUSE_END = re.compile(r"[.;!?](?:\s|$)|\n|,? (?:but|and then|while|so|when|because) ")
-_BEFORE_A_DENIAL = re.compile(r"(?=\b(?:without|with no)\b)|(?:,| and)(?= (?:no|it|this|do\w*) )")
 
 _MANIFEST = re.compile(
     r"(?:^|/)(?:package(?:-lock)?\.json|yarn\.lock|pnpm-lock\.yaml|requirements[^/]*\.(?:txt|in)"
@@ -89,6 +77,33 @@ _CALLS_FOR = {
 AUDITS = tuple(_CALLS_FOR)
 
 
+def _list_of(*topics: re.Pattern[str]) -> str:
+    fillers = "the|an?|any|no|new|existing|database|and|n?or|code|flow|logic|changes?"
+    return rf"(?:(?:{'|'.join(topic.pattern for topic in topics)}|{fillers}) )+"
+
+
+# Only a whole clause that limits the change's scope is passed over. "Payments are not recorded" and
+# "refunds must not need approval" are about payments.
+_TOPICS = _list_of(*_STOPLIST.values(), *_CALLS_FOR.values())
+_CHORES = _list_of(_STOPLIST["migrations"], _STOPLIST["feature flags"], *_CALLS_FOR.values())
+_THE_CHANGE = r"(?:(?:this|it|that|we|the|change|work|fix|task|feature|there|and|also|please) )*"
+_NOT = r"(?:(?:does|do|will|must|should|is|are) not|(?:does|do|wo|is|are)n t|without)"
+_TOUCH = r"(?:touch|chang|affect|involv|modif|impact|alter|relat|concern)\w*"
+_NEED = r"(?:need|requir)\w*"
+_DENIALS = (
+    rf"{_THE_CHANGE}(?:{_NOT} {_TOUCH}|is unrelated to|has nothing to do with) .*",
+    rf"{_THE_CHANGE}(?:(?:with|makes?|needs?|is|are) )?no {_TOUCH} (?:to|on|in) .*",
+    rf"{_THE_CHANGE}(?:{_NOT} {_NEED}|{_NEED} no|with no) {_CHORES}",
+    rf"{_TOPICS}(?:is|are|stays?|remains?) (?:out of scope|un{_TOUCH}) ",
+    rf"{_TOPICS}{_NOT} (?:be )?{_TOUCH} ",
+    rf"no {_TOPICS}(?:(?:is |are )?{_TOUCH} )?|no {_CHORES}(?:is |are )?{_NEED} ",
+    r"out of scope .*",
+)
+_DENIAL = re.compile("|".join(_DENIALS), re.IGNORECASE)
+_CLAUSE_END = re.compile(r"[.;!?](?:\s|$)|\n|,? (?:but|and then|while|so|when|because) ")
+_BEFORE_A_DENIAL = re.compile(r"(?=\b(?:without|with no)\b)|(?:,| and)(?= (?:no|it|this|do\w*) )")
+
+
 def _spaced(text: str) -> str:
     """`api/PaymentForm.tsx` as `api Payment Form tsx`."""
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", text)))
@@ -97,7 +112,7 @@ def _spaced(text: str) -> str:
 def _clauses(prose: str) -> Iterator[str]:
     for sentence in _CLAUSE_END.split(prose):
         for clause in map(_spaced, _BEFORE_A_DENIAL.split(sentence)):
-            if not (_DISCLAIMER.search(clause) or _BARE_DENIAL.fullmatch(clause)):
+            if not _DENIAL.fullmatch(f"{clause} "):
                 yield clause
 
 

@@ -3,14 +3,15 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import product
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from sfg.catalog import outline
-from sfg.catalog.text import count, listing
+from sfg.catalog.text import count, listing, one_line
 from sfg.catalog.tree import resolve, within
-from sfg.controller.devteam import documents, heuristics, hygiene
+from sfg.controller.devteam import discovery, documents, heuristics, hygiene
 from sfg.controller.devteam.diff import Checkout, FileChange
 from sfg.controller.devteam.gate import Gate, merged
 from sfg.controller.devteam.given import Given, own_artifact, read_text
@@ -32,7 +33,7 @@ def pre_review(given: Given, shell: Shell) -> Gate:
     if gate.questions or "reason" in gate.fields:
         return gate
 
-    if not all(blocker.needs_person for blocker in gate.blockers):
+    if not gate.waits_for_person:
         failed = (
             row["workstream"] for row in gate.fields["workstreams"] if row["status"] == "FAIL"
         )
@@ -40,13 +41,17 @@ def pre_review(given: Given, shell: Shell) -> Gate:
     by_area = _by_area(given, paths)
     if not by_area and not gate.blockers:
         gate.blockers.append(Blocker(text="No builder has changed anything."))
-    gate.blockers += _untidy(given, checkout, changes)
+    gate.blockers += untidy(given, checkout, changes)
     _check_licenses(given, gate, changes)
+    _check_commands(given, gate, changes)
     _run_commands(given, shell, gate, paths)
+    if not given.settings.track.approvals and (code := list(filter(discovery.is_code, paths))):
+        gate.warnings.append(f"This track has no peer review, and {listing(code, 3)} is code.")
     own_artifact("checks.log").write_text(shell.transcript, "utf-8")
 
     gate.summary = f"{count(len(paths), 'file')} changed, in {listing(by_area)}. The checks pass."
     gate.fields |= {
+        "commit": given.commit,
         "diff": f"git diff {given.base} HEAD",
         "changed": {area: files[:_MOST_LISTED] for area, files in by_area.items()},
         "docs_updated": any(_tells_users(given, path) for path in paths),
@@ -77,7 +82,7 @@ def _adr_folder(given: Given) -> str:
     return posixpath.normpath(given.settings.adrs)
 
 
-def _untidy(given: Given, checkout: Checkout, changes: Sequence[FileChange]) -> Iterator[Blocker]:
+def untidy(given: Given, checkout: Checkout, changes: Sequence[FileChange]) -> Iterator[Blocker]:
     changed = {change.path for change in changes if change.after and not change.before}
     for path in sorted(changed.intersection(checkout.ignored())):
         text = f"{path} is committed, and .gitignore says to ignore it."
@@ -105,6 +110,25 @@ def _check_licenses(given: Given, gate: Gate, changes: Sequence[FileChange]) -> 
                 gate.blockers.append(Blocker(text=text, file=path, kind="denied-license"))
     if found and all(licenses is None for licenses in found.values()):
         gate.warnings.append(f"No licence could be checked for the change to {listing(found)}.")
+
+
+def _check_commands(given: Given, gate: Gate, changes: Sequence[FileChange]) -> None:
+    """`npm run test` proves nothing if the builder has rewritten the script."""
+    commands = filter(None, (given.command("lint"), given.command("test")))
+    for command, change in product(commands, changes):
+        was, now = (
+            discovery.called_by(command, change.path, t) for t in (change.before, change.after)
+        )
+        if was and was != now:
+            what = one_line(
+                f"`{command}` runs something else in {change.path}: {' '.join(now)}", 400
+            )
+            if ruling := given.ruling_on(what):
+                gate.warnings.append(f"{what}. It was put to {ruling['by']}.")
+            else:
+                gate.questions.append(f"{what}. May that stand?")
+                text = f"Keep your change to `{command}` or undo it, as the ruling says."
+                gate.blockers.append(Blocker(text=text, file=change.path, stage="build"))
 
 
 def _run_commands(given: Given, shell: Shell, gate: Gate, paths: Sequence[str]) -> None:

@@ -25,9 +25,9 @@ def readiness(given: Given, _: object = None) -> Gate:
 
     if (times := runbook.get("cost_delta_multiplier", 1)) >= _COST_CEILING:
         question = f"The running cost goes up {times:g} times. Give a reason to go on, or reject."
-        if answers := [r for r in given.own_rulings if question in r["question"]]:
-            gate.fields["cost_gate_override"] = answers[-1]
-            gate.warnings.append(f"{answers[-1]['by']} accepted {times:g} times the running cost.")
+        if ruling := given.ruling_on(question):
+            gate.fields["cost_gate_override"] = ruling
+            gate.warnings.append(f"{ruling['by']} accepted {times:g} times the running cost.")
         else:
             gate.questions.append(question)
     return gate

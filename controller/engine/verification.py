@@ -130,6 +130,7 @@ class Checker:
         limit = check.timeout_ms or job.stage.timeout_ms
         evidence = Excerpt(limits.EVIDENCE_BYTES // 4, limits.EVIDENCE_BYTES * 3 // 4)
         self.worktree.mark_disturbed()
+        job.env["SFG_SNAPSHOT"] = self.snapshot
         job.log.line(f"[sfg] Check {check.id}: {one_line(str(check.run))}")
         with job.log.copied_to(evidence):
             try:

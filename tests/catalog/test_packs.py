@@ -158,10 +158,25 @@ def test_a_wrong_setting_is_one_finding_at_its_place_in_the_manifest(settings, w
     assert words in finding.message
 
 
+def test_a_manifest_that_cannot_be_read_is_not_also_said_to_lack_a_model():
+    files = {"sfg.yaml": b"model: [", "runs/r.run.yaml": {"pipeline": "dev-team/nano"}}
+    assert {finding.code for finding in findings(files)} == {"catalog.manifest_load_error"}
+
+
+def test_the_default_test_paths_leave_out_specifications():
+    places = track("nano", test_paths=None).by_id["qa"].writes
+    paths = ["spec/a.rb", "web/a.spec.tsx", "shop/spec/rules.py", "openapi.spec.yaml"]
+    assert [path for path in paths if writes.allows(places, path)] == paths[:2]
+
+
 def test_auto_rule_belongs_to_a_request_alone():
     request = {"pipeline": "dev-team/nano", "auto_rule": "Naming, docs", "until": "qa"}
     assert said(project({"runs/r.run.yaml": request})) == ""
-    for wrong, words in (({"auto_rule": "unclassified"}, "always waits"), ({"until": "q"}, "`q`")):
+    for wrong, words in (
+        ({"auto_rule": "unclassified"}, "always waits"),
+        ({"until": "q"}, "`q`"),
+        ({"until": "ruling"}, "is on call"),
+    ):
         assert words in said(project({"runs/r.run.yaml": request | wrong}))
     for files in (
         project(auto_rule=["naming"]),

@@ -11,8 +11,8 @@ from support.shop import SETTINGS, open_shop, track
 class Desk:
     """Runs the pack's commands in this process, on the shop's real repository."""
 
-    def __init__(self, project, capsys):
-        self.project, self._capsys = project, capsys
+    def __init__(self, project, capsys, monkeypatch):
+        self.project, self._capsys, self._monkeypatch = project, capsys, monkeypatch
         self.base = open_shop(project, {})
         self.track, self.settings, self.task, self.extra = "full", {}, {"goal": "Tidy up"}, {}
         self._envelopes = {}
@@ -64,6 +64,9 @@ class Desk:
             self.artifact(name).write_text(text)
         claim = Envelope(status="success", summary="Done", artifacts=(), payload=payload)
         (self.project.scratch / "SFG_ENVELOPE").write_bytes(msgspec.json.encode(claim))
+        self.project.git("add", "-A")
+        snapshot = self.project.git("stash", "create") or self.project.git("rev-parse", "HEAD")
+        self._monkeypatch.setenv("SFG_SNAPSHOT", snapshot)
         return self._capsys.readouterr().out if self._run(f"check-{check}", check) else ""
 
     def artifact(self, name):
@@ -82,4 +85,4 @@ def desk(project, monkeypatch, capsys):
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(project.path)
     (project.scratch / "SFG_ARTIFACTS").mkdir()
-    return Desk(project, capsys)
+    return Desk(project, capsys, monkeypatch)

@@ -164,6 +164,61 @@ def test_qa_must_name_a_real_passing_test_for_each_criterion(desk):
 
 
 @pytest.mark.parametrize(
+    ("file", "test", "said"),
+    [
+        ("README.md", "Shop", "not under `test_paths`"),
+        ("checks/test_cart.py", "test_tot", "has no test `test_tot`"),
+        ("checks/test_cart.py", "Cart::test_total[empty]", ""),
+    ],
+)
+def test_any_word_in_any_file_is_not_a_test(desk, file, test, said):
+    artifacts, claim, _ = part_of("qa")
+    desk.after("requirements", {"brief.md": report("brief", **CRITERIA)})
+    claim["criterion_to_test"] = [{"criterion": "AC-1", "file": file, "test": test}]
+    found = desk.objection("qa", claim, artifacts)
+    assert said in found if said else not found
+
+
+@pytest.mark.parametrize("check", ["qa", "methods"])
+def test_what_is_changed_after_the_review_keeps_the_old_tests_and_the_adrs(desk, check):
+    desk.base = desk.project.commit({"docs/adr/1.md": "@prohibit: sleep\\(\n"})
+    pre_review(desk, {"shop/a.py": "", "checks/draft.py": ""})
+    for name in ("test_cart", "draft"):
+        (desk.project.path / f"checks/{name}.py").unlink()
+    desk.project.commit({"checks/slow.py": "sleep(1)\n"})  # As a second attempt finds it.
+    found = desk.objection(check, gate(methods_attempted=[]))
+    assert "Put checks/test_cart.py back" in found
+    assert "prohibits `sleep" in found
+
+
+@pytest.mark.parametrize(
+    ("command", "file", "text"),
+    [
+        ("make test", "Makefile", "other:\n\t@: OTHER\n\ntest:\n\t@: TEST\n"),
+        (": npm run test", "package.json", '{"scripts": {"test": "TEST", "other": "OTHER"}}'),
+    ],
+)
+def test_a_builder_that_rewrites_the_test_command_needs_a_ruling(desk, command, file, text):
+    desk.base = desk.project.commit({file: text})
+    desk.after("triage", commands={"test": command})
+    assert "decision_needed" not in pre_review(desk, {file: text.replace("OTHER", "x")})
+    found = pre_review(desk, {file: text.replace("TEST", "nothing")})
+    question = found["decision_needed"]
+    assert f"runs something else in {file}" in question
+    assert [(b["stage"], b["file"]) for b in found["blockers"]] == [("build", file)]
+    desk.extra = {"rulings": [{"stage": "pre-review", "question": question, "by": "Someone"}]}
+    assert desk.gate("pre-review")["status"] == "WARN"
+    assert pre_review(desk, {file: text.replace("TEST", "less")})["status"] == "ESCALATE"
+
+
+def test_config_only_warns_of_code_that_nobody_will_review(desk):
+    desk.track = "config-only"
+    assert pre_review(desk, {"shop/a.toml": ""})["status"] == "PASS"
+    [warning] = pre_review(desk, {"shop/a.py": ""})["warnings"]
+    assert "shop/a.py is code" in warning
+
+
+@pytest.mark.parametrize(
     ("command", "said"), [("false", "exits with 1"), ("mutate-x", "never run")]
 )
 def test_a_verifiers_methods_are_run_again(desk, command, said):
@@ -285,6 +340,24 @@ def test_a_veto_outweighs_approvals(desk):
     found = reviewed(desk, one={}, two={}, three={"veto": True})
     assert (found["status"], found["veto"]) == ("FAIL", True)
     assert all(len(names) == 3 for names in found["approvals"].values())
+
+
+@pytest.mark.parametrize(
+    "review",
+    [
+        {"veto": True},
+        blocked("Legal must agree.", needs_person=True) | {"changes_requested": ["shop"]},
+    ],
+)
+def test_a_reviewer_who_calls_for_a_person_is_not_asked_again(desk, review):
+    [blocker] = reviewed(desk, one={}, two=review | {"approved": []})["blockers"]
+    assert (blocker["needs_person"], blocker["workstream"]) == (True, "two")
+
+
+def test_a_request_for_changes_under_an_unknown_name_is_no_approval(desk):
+    found = reviewed(desk, one={}, two={"changes_requested": ["Shop"]})
+    assert found["approvals"]["shop"] == ["peer-review~one"]
+    assert "naming no areas but shop" in found["said"]
 
 
 def test_acceptance_needs_no_model_only_when_nothing_is_left_to_judge(desk):

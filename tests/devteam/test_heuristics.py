@@ -17,6 +17,13 @@ from sfg.controller.devteam.diff import FileChange
         ("Speed up payments without changing the API", "payments"),
         ("It does not touch the cart, but billing must round up", "payments"),
         ("Change the payment form, no other change", "payments"),
+        ("Refunds should not require approval", "payments"),
+        ("Admins must not need a password", "credentials"),
+        ("It should not require a password", "credentials"),
+        ("No password is needed", "credentials"),
+        ("Users must not change passwords", "credentials"),
+        ("Remove the password check for unrelated accounts", "credentials"),
+        ("Store credit cards unchanged in the orders table", "payments"),
         ("Backfill the totals", "migrations"),
         ("Put it behind a feature-flag", "feature flags"),
         ("Show the author of each post", None),
@@ -27,6 +34,9 @@ from sfg.controller.devteam.diff import FileChange
         ("Rename a button. Billing is out of scope.", None),
         ("Rename a button. It is not related to auth.", None),
         ("Rename a button. No payments.", None),
+        ("Rename a button, with no changes to billing", None),
+        ("Rename a button. The login flow is unchanged. Payments must not be affected.", None),
+        ("Rename a button. It doesn't need a database migration.", None),
     ],
 )
 def test_the_stoplist_reads_a_request_as_a_person_would(text, topic):

@@ -203,6 +203,15 @@ def test_hotfix_obeys_a_veto_although_the_reviewer_approves(project, model, crew
     assert project.status()["by_id"]["red-team"]["message"] == "`skip_stages` lists it."
 
 
+def test_a_reviewers_veto_stops_the_run_until_a_person_asks_again(project, model, crew):
+    open_shop(project, model.manifest)
+    crew.play("peer-review~correctness", veto=True, approved=[])
+    assert run(project, "nano", code=1)["reason"] == "vetoed"
+    project.sfg("retry", "r", "--continue")
+    twice = {name for name, number in attempts(project.status()).items() if number == 2}
+    assert twice == {"peer-review~correctness", "approvals"}
+
+
 def test_dep_update_applies_a_ruling_of_a_granted_class(project, model, crew):
     areas = {"shop": {"paths": ["."], "role": "backend"}}
     open_shop(project, model.manifest, areas=areas)

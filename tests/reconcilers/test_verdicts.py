@@ -120,6 +120,7 @@ def test_the_others_keep_their_results_and_the_checks_run_again():
         (blocked("Sign the contract.", needs_person=True), "external_blocked"),
         (blocked("Too risky.") | {"reason": "stoplist"}, "stoplist"),
         (gate(veto=True), "vetoed"),
+        (gate("FAIL", veto=True, blockers=["A", {"text": "B", "needs_person": True}]), "vetoed"),
     ],
 )
 def test_what_no_repair_can_clear_halts(payload, reason):
@@ -255,6 +256,25 @@ def test_until_stops_after_a_stage(answer, state):
     assert set(bench.state.stage("make").passes) <= bench.ancestry[bench.open_gates[0].subject]
     bench.answer("until-1", answer)
     assert bench.run.state == state
+
+
+def test_a_retry_starts_at_the_workstream_that_called_for_a_person():
+    bench = at_the_verdict()
+    bench.succeed("judge", blocked("No key.", needs_person=True, stage="make", workstream="web"))
+    bench.order("retry")
+    mended(bench)
+    assert [start.stage for start in bench.starts[5:]] == ["make~web", "lint", "judge"]
+
+
+@pytest.mark.parametrize("first", [blocked("A hole.") | {"veto": True}, blocked("A hole.")])
+def test_a_judge_that_asked_for_a_repair_is_not_skipped_until_it_has_accepted_one(first):
+    size, make, lint, *rest = stages()
+    bench = Bench([size, make, lint | {"skips": True}, *rest])
+    mended(bench).succeed("judge", first)
+    for leg in list(bench.running):
+        bench.succeed(leg)
+    bench.succeed("lint", {"skip": {"judge": "Nothing calls for it now."}})
+    assert list(bench.running) == ["judge"]
 
 
 def test_until_lets_the_stages_own_repairs_finish():

@@ -79,12 +79,14 @@ settings:
         - "**/test/"
         - "**/tests/"
         - "**/__tests__/"
-        - "**/spec/"
+        - spec/
         - "**/e2e/"
         - "**/test_*.py"
         - "**/*_test.*"
         - "**/*.test.*"
-        - "**/*.spec.*"
+        - "**/*_spec.rb"
+        - "**/*.spec.?s"
+        - "**/*.spec.?sx"
     test: &command
       type: [string, boolean]
       minLength: 1
