@@ -336,6 +336,7 @@ GateKind = Literal[
     "manual",
     "escalation",
     "until",
+    "tool",
 ]
 
 
@@ -347,7 +348,7 @@ class Gate(Struct, frozen=True, kw_only=True):
     kind: GateKind
     state: Literal["open", "answered", "expired"]
     subject: str
-    """The code commit that it is about. An answer counts for this commit only."""
+    """The code commit, or the digest of the tool call, that alone an answer counts for."""
     message: str
     opened_at: datetime
     question: Question | None = None

@@ -11,8 +11,15 @@ import typer
 from typer import Argument, Option
 
 from sfg.catalog.errors import SfgError
+from sfg.controller.cli import (
+    agent_verbs,
+    eval_verbs,
+    reading_verbs,
+    secrets,
+    session_verbs,
+    tool_verbs,
+)
 from sfg.controller.cli import parameters as p
-from sfg.controller.cli import reading_verbs, secrets
 from sfg.controller.cli import stage as stage_verbs
 from sfg.controller.cli.terminal import WaitingError, say, silence, warn
 
@@ -26,6 +33,10 @@ app = typer.Typer(
 app.add_typer(reading_verbs.app)
 app.add_typer(stage_verbs.app, name="stage")
 app.add_typer(secrets.app, name="secrets")
+agent_verbs.app.add_typer(session_verbs.app)
+app.add_typer(agent_verbs.app, name="agents")
+app.add_typer(eval_verbs.app, name="eval")
+app.add_typer(tool_verbs.app, name="tools")
 
 
 def _change_folder(folder: Path | None) -> None:

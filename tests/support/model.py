@@ -27,6 +27,10 @@ class Reply:
     tokens: tuple | None = (100, 20)
     status: int = 200
     headers: dict = field(default_factory=dict)
+    unoffered: bool = False
+    """It calls tools that the client has not offered, as a hostile model would."""
+    hold: object = None
+    """Called when a stream's first event has been sent."""
 
 
 def call(name, /, **arguments):
@@ -76,7 +80,8 @@ class Request:
 
     @property
     def stage(self):
-        found = re.search(r"Stage id: ([\w.~-]+)", self.text)
+        """Or the agent, in a conversation."""
+        found = re.search(r"(?:Stage|Agent) id: ([\w.~-]+)", self.text)
         return found and found[1]
 
 
@@ -98,6 +103,8 @@ class ModelServer(ThreadingHTTPServer):
         self._scripts = defaultdict(deque)
         self.otherwise = None
         """A function from a request to a reply, for stages with no script left."""
+        self.errand = lambda _: Reply(text="{}", tokens=(0, 0))
+        """The same, for what no stage or agent asks: a judge, or a client that wants a title."""
 
     def script(self, stage, *replies):
         """Each is a reply, or a function from the request to one."""
@@ -107,15 +114,15 @@ class ModelServer(ThreadingHTTPServer):
         return [request for request in self.requests if request.stage == stage]
 
     def answer(self, request):
-        if not request.tools or request.stage is None:
-            return Reply(text="{}", tokens=(0, 0))  # A client's own errand, such as a title.
+        if request.stage is None or not (request.tools or "Agent id: " in request.text):
+            return self.errand(request)
         self.requests.append(request)
         script = self._scripts[request.stage]
         reply = script.popleft() if script else self.otherwise
         reply = reply(request) if callable(reply) else reply
         if reply is None:
             self.faults.append(f"{request.stage} asked again after its script: {request.last}")
-        elif unknown := [name for name, _ in reply.calls if not request.offered(name)]:
+        elif unknown := [n for n, _ in reply.calls if not (reply.unoffered or request.offered(n))]:
             self.faults.append(f"the client did not offer {unknown}")
         else:
             return reply
@@ -160,7 +167,7 @@ class _Handler(BaseHTTPRequestHandler):
         if reply.status != 200:
             content = json.dumps({"error": {"message": reply.text, "code": reply.status}})
         else:
-            calls = [(f"call_{next(_ids)}", request.offered(n), a) for n, a in reply.calls]
+            calls = [(f"call_{next(_ids)}", request.offered(n) or n, a) for n, a in reply.calls]
             answer = wire[0](reply, calls, request)
             content = json.dumps(answer)
             if body.get("stream") or "alt=sse" in self.path:
@@ -170,7 +177,11 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.send_header("Content-Length", str(len(content.encode())))
         self.end_headers()
-        return self.wfile.write(content.encode())
+        first, gap, rest = content.partition("\n\n")
+        self.wfile.write((first + gap).encode())
+        if reply.hold:
+            reply.hold()
+        return self.wfile.write(rest.encode())
 
     def log_message(self, *_):
         pass

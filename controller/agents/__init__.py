@@ -1,0 +1,1 @@
+"""Conversational agents: holding a session, and doing what its turn needs."""

@@ -1,0 +1,30 @@
+"""How a session reaches sfg's own tools, which are built on sessions and so cannot be imported."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from sfg.catalog.agent import Agent
+from sfg.controller.tools.toolbox import Offer
+from sfg.gitstore.session_records import Session
+from sfg.gitstore.store import Store
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who calls one of sfg's own tools: an agent in a session, or else an operator."""
+
+    store: Store
+    """For this thread alone."""
+    agent: Agent | None = None
+    session: Session | None = None
+    stop: threading.Event = field(default_factory=threading.Event)
+    """Set when nobody waits for the result any longer."""
+
+
+class Registry(Protocol):
+    def offers(self, names: Iterable[str]) -> list[Offer]: ...
+
+    def call(self, name: str, arguments: dict[str, Any], caller: Caller) -> Any:
+        """A JSON value. Raises `SfgError`, and `AgentError` where there is a code for it."""

@@ -1,0 +1,5 @@
+"""The verbs of `sfg agents` that are about conversations. Each does its own imports."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,1 @@
+"""sfg's own tools, which agents and the command line call."""

@@ -1,0 +1,179 @@
+"""What is written down of an agent's conversation. Plain values, as in `records`."""
+
+import hashlib
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct, field
+
+from sfg.gitstore.records import FORMAT, Gate, Lease, Usage
+
+Capture = Literal["off", "metadata", "full"]
+TurnStatus = Literal["running", "waiting", "succeeded", "failed", "cancelled"]
+CallOutcome = Literal[
+    "ran", "refused", "denied", "skipped", "aborted", "mocked", "stubbed", "would_ask_first"
+]
+"""The last three come only in an eval."""
+
+
+class Call(Struct, frozen=True, kw_only=True):
+    name: str
+    """As the model wrote it."""
+    grant: str
+    """Such as `edit`, `pager.page`, `sfg.get_run` or `agent:helper`."""
+    arguments: dict[str, Any]
+
+    @property
+    def digest(self) -> str:
+        """An approval counts for this tool with these arguments, and for no other."""
+        exact = msgspec.json.encode([self.grant, self.arguments], order="sorted")
+        return hashlib.sha256(exact).hexdigest()[:40]
+
+
+class ModelStep(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="model"):
+    started_at: datetime
+    ended_at: datetime
+    text: str = ""
+    usage: Usage = field(default_factory=Usage)
+
+
+class ToolStep(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="tool"):
+    call: Call
+    state: Literal["asking", "cleared", "running", "done"]
+    """`running` is written before the call is made, so that none is made twice."""
+    started_at: datetime
+    ended_at: datetime | None = None
+    outcome: CallOutcome | None = None
+    code: str | None = None
+    """Why it was refused."""
+    result: str = ""
+    """What the model is told."""
+    failed: bool = False
+    gate: Gate | None = None
+    """Its approval. The gate's `subject` is the call's digest."""
+    child: str | None = None
+    """The sub-agent's session."""
+
+
+Step = ModelStep | ToolStep
+
+
+class Score(Struct, frozen=True, kw_only=True):
+    value: float
+    started_at: datetime
+    ended_at: datetime
+
+
+class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One message, and all that the agent did about it."""
+
+    number: int
+    state: TurnStatus
+    message: str
+    author: str | None = None
+    started_at: datetime
+    ended_at: datetime | None = None
+    reply: str | None = None
+    code: str | None = None
+    problem: str | None = None
+    """The code, in words."""
+    blocked_by: str | None = None
+    """The guardrail's pattern."""
+    groundedness: Score | None = None
+    usage: Usage = field(default_factory=Usage)
+    base: str | None = None
+    """The code commit that it began on."""
+    steps: tuple[Step, ...] = ()
+    """Each is stored in a file of its own."""
+
+    @property
+    def ended(self) -> bool:
+        return self.state not in ("running", "waiting")
+
+    @property
+    def calls(self) -> list[ToolStep]:
+        return [step for step in self.steps if isinstance(step, ToolStep)]
+
+    @property
+    def open_call(self) -> ToolStep | None:
+        """Calls are taken singly, so there is one at most."""
+        return next((step for step in reversed(self.calls) if step.state != "done"), None)
+
+    @property
+    def open_gate(self) -> Gate | None:
+        step = self.open_call
+        return step.gate if step and step.gate and step.gate.state == "open" else None
+
+
+class Mock(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    text: str
+    failed: bool = False
+
+
+class Trial(Struct, frozen=True, kw_only=True):
+    """The rules of an eval's session, which never asks a person."""
+
+    tools: Literal["read_only", "mocked", "real"] = "read_only"
+    approvals: Literal["record_only", "deny", "auto_approve_read"] = "record_only"
+    read_only_tools: tuple[str, ...] = ()
+    mocks: dict[str, Mock] = {}
+    """By grant."""
+
+
+class Session(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    id: str
+    """The agent's id, `-`, and a name."""
+    agent: str
+    revision: int
+    """0 for an agent that comes with sfg."""
+    revision_commit: str | None
+    catalog_commit: str
+    """Where its manifest, skills and MCP servers are read."""
+    source: str
+    """`cli`, `mcp`, `schedule`, `agent` or `eval`."""
+    author: str | None = None
+    title: str = ""
+    state: Literal["open", "running", "waiting"] = "open"
+    backend: str = "builtin"
+    model: str | None = None
+    capture: Capture = "metadata"
+    parent: str | None = None
+    """The session whose agent called this one."""
+    depth: int = 0
+    trial: Trial | None = None
+    turns: int = 0
+    gates: int = 0
+    usage: Usage = field(default_factory=Usage)
+    by_hour: dict[str, Usage] = {}
+    """The last 24 hours' spending, by the UTC hour as in `2026-01-31T09`."""
+    approved: tuple[str, ...] = ()
+    """The digests of the calls that are not asked about again."""
+    code: str | None = None
+    """The commit with its changes, once it has made some."""
+    published: str | None = None
+    """Where sfg last put its branch."""
+    lease: Lease | None = None
+    created_at: datetime
+    updated_at: datetime
+
+    @property
+    def branch(self) -> str:
+        return f"sfg/{self.id}"
+
+    @property
+    def proposal_branch(self) -> str:
+        return f"sfg/{self.id}-proposal"
+
+
+class SessionState(Struct, frozen=True):
+    """All that a decision needs. Earlier turns are not among it, however many there are."""
+
+    session: Session
+    turn: Turn | None = None
+    """The last."""
+
+
+def agent_of(session_id: str) -> str:
+    return session_id.partition("-")[0]

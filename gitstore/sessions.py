@@ -1,0 +1,134 @@
+"""Reading agents' conversations. `docs/store.md` describes the layout."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec.structs import replace
+
+from sfg.catalog.agent_codes import AgentError, Code
+from sfg.catalog.text import one_line, suggestion
+from sfg.gitstore import holders
+from sfg.gitstore.codec import UnreadableRecordError, read_record
+from sfg.gitstore.session_records import Session, SessionState, Step, Turn, agent_of
+from sfg.gitstore.store import Store
+
+if TYPE_CHECKING:
+    from sfg.catalog.agent import Agent
+
+SESSION_ID = re.compile(r"[a-z][a-z0-9_]{0,63}-[a-z0-9]{1,32}")
+
+
+class StoredSession(NamedTuple):
+    tip: str
+    state: SessionState
+
+
+class Listed(NamedTuple):
+    sessions: list[Session]
+    """The one that changed last comes first."""
+    unreadable: list[str]
+
+
+def turn_folder(number: int) -> str:
+    """In hundreds, so that a commit costs the same however long the conversation is."""
+    return f"turns/{number // 100:03d}/{number % 100:02d}"
+
+
+def step_file(turn: int, index: int) -> str:
+    return f"{turn_folder(turn)}/steps/{index + 1:04d}.json"
+
+
+class Sessions:
+    def __init__(self, store: Store) -> None:
+        self.store, self._objects = store, store.objects
+        self.prefix = f"{store.prefix}sessions/"
+        self._known: dict[str, Session] = {}
+
+    def ref(self, session_id: str) -> str:
+        return f"{self.prefix}{agent_of(session_id)}/{session_id}"
+
+    def tip(self, session_id: str) -> str | None:
+        is_id = SESSION_ID.fullmatch(session_id)
+        return self.store.repo.ref(self.ref(session_id)) if is_id else None
+
+    def tips(self, since: datetime | None = None) -> dict[str, str]:
+        """By id. With `since`, of those that have changed since then."""
+        shown = "--format=%(objectname) %(committerdate:unix) %(refname)"
+        rows = map(
+            str.split, self.store.repo.git.text("for-each-ref", shown, self.prefix).splitlines()
+        )
+        earliest = int(since.timestamp()) if since else 0
+        named = ((row[-1].rpartition("/")[2], *row) for row in rows if len(row) == 3)
+        return {
+            name: tip
+            for name, tip, changed, ref in named
+            if SESSION_ID.fullmatch(name) and ref == self.ref(name) and int(changed) >= earliest
+        }
+
+    def record(self, session_id: str, tip: str) -> Session:
+        session = read_record(self._objects, tip, "session.json", Session, self.ref(session_id))
+        if session.id != session_id:
+            raise UnreadableRecordError(f"{self.ref(session_id)} holds another session.")
+        return session
+
+    def listed(self, agent: str | None = None, since: datetime | None = None) -> Listed:
+        """Those of evals are left out."""
+        found, unreadable = {}, []
+        for session_id, tip in self.tips(since).items():
+            try:
+                if agent in (None, agent_of(session_id)):
+                    found[tip] = self._known.get(tip) or self.record(session_id, tip)
+            except UnreadableRecordError as error:
+                unreadable.append(str(error))
+        self._known = found
+        shown = (session for session in found.values() if session.trial is None)
+        return Listed(sorted(shown, key=lambda s: -s.updated_at.timestamp()), unreadable)
+
+    def load(self, session_id: str) -> StoredSession:
+        if (tip := self.tip(session_id)) is None:
+            hint = suggestion(session_id, self.tips()) or " `sfg agents sessions` lists them."
+            message = f"There is no session `{one_line(session_id)}`.{hint}"
+            raise AgentError(Code.SESSION_NOT_FOUND, message)
+        session = self.record(session_id, tip)
+        turn = self.turn(session_id, tip, session.turns) if session.turns else None
+        return StoredSession(tip, SessionState(session, turn))
+
+    def turn(self, session_id: str, tip: str, number: int) -> Turn:
+        folder, owner = turn_folder(number), self.ref(session_id)
+        turn = read_record(self._objects, tip, f"{folder}/turn.json", Turn, owner)
+        steps: Iterator[Step] = (
+            read_record(self._objects, tip, step_file(number, index), Step, owner)  # type: ignore[arg-type]
+            for index in range(len(self._objects.children(tip, f"{folder}/steps")))
+        )
+        return replace(turn, steps=tuple(steps))
+
+    def turns_backwards(self, stored: StoredSession) -> Iterator[Turn]:
+        session = stored.state.session
+        return (self.turn(session.id, stored.tip, n) for n in range(session.turns, 0, -1))
+
+    def pinned(self, stored: StoredSession) -> "Agent":
+        """The definition that the session began on."""
+        from pydantic import ValidationError
+
+        from sfg.catalog.agent import Agent
+
+        try:
+            return Agent.model_validate_json(self._objects.file(stored.tip, "agent.json") or "")
+        except ValidationError:
+            name = stored.state.session.id
+            message = f"The agent.json of {name} is damaged, or needs a newer sfg."
+            raise UnreadableRecordError(message) from None
+
+    def is_held(self, session: Session) -> bool:
+        return session.lease is not None and holders.is_alive(self.store.repo, session.lease.holder)
+
+    def unfinished(self) -> Iterator[SessionState]:
+        """The sessions with a turn that runs or waits, oldest first."""
+        for session in reversed(self.listed().sessions):
+            try:
+                if session.state != "open":
+                    yield self.load(session.id).state
+            except (UnreadableRecordError, AgentError):
+                continue
