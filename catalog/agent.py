@@ -1,17 +1,88 @@
-"""`agents/<id>.agent.yaml`: an agent that people talk to."""
+"""`agents/<id>.agent.yaml`: an agent that people talk to. `agent_rules` checks it further."""
 
+import re
 from functools import cached_property
-from typing import Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AliasChoices, Field
+from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field
 
-from sfg.catalog import grants
-from sfg.catalog.model import Count, Flag, Model, Text, Texts
+from sfg.catalog import grants, names
+from sfg.catalog.model import Count, FaultError, Flag, Model, Text, Texts, listed, matching
+from sfg.catalog.providers import ModelName
+from sfg.catalog.text import one_line
+
+FOLDER = "agents"
+ID = re.compile(r"[a-z][a-z0-9_]{0,63}")
+RESERVED_IDS = ("sessions", "approvals", "new")
+MOST_ITEMS, MOST_PATTERNS, PATTERN_CHARS = 500, 100, 1_000
+LATER = "is a later addition to Stageflow, which sfg does not have."
 
 
-class AgentModel(Model):
+def path_of(agent_id: str) -> str:
+    return f"{FOLDER}/{agent_id}.agent.yaml"
+
+
+def id_at(path: str) -> str | None:
+    """The agent that a file would define. None for one whose name or place defines none."""
+    is_placed = path.rpartition("/")[0] == FOLDER and names.kind_of(path) == "agent"
+    return names.stem(path) if is_placed else None
+
+
+def _at_most(most: int, unit: str) -> AfterValidator:
+    def check(value: Any) -> Any:
+        if len(value) > most:
+            raise FaultError("too_big", f"may have {most:,} {unit} at most, not {len(value):,}")
+        return value
+
+    return AfterValidator(check)
+
+
+def _between(least: int, most: int) -> AfterValidator:
+    def check(number: int) -> int:
+        if not least <= number <= most:
+            kind = "too_small" if number < least else "too_big"
+            raise FaultError(kind, f"must be from {least} to {most:,}, not {number:,}")
+        return number
+
+    return AfterValidator(check)
+
+
+def _distinct(items: tuple[str, ...]) -> tuple[str, ...]:
+    if twice := next((item for i, item in enumerate(items) if item in items[:i]), None):
+        raise FaultError("invalid_value", f"has `{one_line(twice, 80)}` twice")
+    return items
+
+
+def _not_reserved(name: str) -> str:
+    if name in RESERVED_IDS:
+        raise FaultError("invalid_value", f"The id `{name}` is reserved. Choose another.")
+    return name
+
+
+def _later(*keys: str) -> dict[str, str]:
+    return dict.fromkeys(keys, f"{LATER} Remove it.")
+
+
+_MANY = BeforeValidator(listed, json_schema_input_type=str | list[str])
+_FEW, _ONCE = _at_most(MOST_ITEMS, "items"), AfterValidator(_distinct)
+_Names = Annotated[Texts, _FEW]
+_Blurb = Annotated[str, _at_most(500, "characters")]
+_Id = Annotated[
+    str, matching(ID.pattern, "up to 64 small letters, digits and `_`, with a letter first")
+]
+_Group = Literal["read", "write", "shell"]
+_Builtin = Literal["read", "grep", "find", "ls", "write", "edit", "bash"]
+_Server = Annotated[str, matching(r"[A-Za-z0-9_.-]{1,64}", "up to 64 letters, digits and `_.-`")]
+_Slug = Annotated[str, matching(r"[a-z0-9]{16,32}", "16 to 32 small letters and digits")]
+
+
+class Section(Model):
+    passed_over: ClassVar = ()  # `model: {name: x}` is a slip, and no note.
+
+
+class AgentModel(Section):
     backend: Literal["pi", "builtin", "claude"] = "pi"
-    id: Text | None = None
+    id: ModelName | None = Field(None, description="Default: the manifest's `model`.")
     thinking: Literal["off", "low", "medium", "high"] = "medium"
 
     @property
@@ -20,74 +91,123 @@ class AgentModel(Model):
         return "claude" if self.backend == "claude" else "builtin"
 
 
-class OwnTools(Model):
-    groups: Texts = ()
-    tools: Texts = ()
+class OwnTools(Section):
+    groups: _Names = ()
+    tools: _Names = ()
 
 
-class Tools(Model):
-    builtin: Texts = ()
-    builtin_tools: Texts = ()
-    mcp: dict[str, Texts] = Field(default_factory=dict)
-    skills: Texts = ()
-    browser: Flag = False
+class Tools(Section):
+    refused: ClassVar = _later("functions") | {
+        "stageflow": "is another name for `sfg`, which is here too. Keep one."
+    }
+
+    builtin: Annotated[tuple[_Group, ...], _MANY, _FEW, _ONCE] = ()
+    builtin_tools: Annotated[tuple[_Builtin, ...], _MANY, _FEW, _ONCE] = ()
+    mcp: Annotated[dict[_Server, _Names], _at_most(100, "servers")] = Field(
+        default_factory=dict, description='For each server its tools, or "*".'
+    )
+    skills: _Names = ()
+    browser: Flag = Field(False, description="Has no effect.")
     sfg: OwnTools = Field(
         default_factory=OwnTools, validation_alias=AliasChoices(*grants.OWN_PREFIXES)
     )
 
 
-class Approvals(Model):
-    ask_first: Texts = ()
-    timeout_minutes: Count = 30
+class Approvers(Section):
+    operators: Flag = True
+    channel_ids: _Names = ()
+
+
+class Approvals(Section):
+    ask_first: _Names = Field((), description="Grants whose calls wait for a person.")
+    approvers: Approvers = Field(default_factory=Approvers)
+    timeout_minutes: Annotated[Count, _between(1, 10_080)] = 30
     on_timeout: Literal["skip", "deny"] = "skip"
 
 
-class Guardrails(Model):
-    block_patterns: Texts = ()
+class Guardrails(Section):
+    block_patterns: Annotated[
+        tuple[Annotated[str, _at_most(PATTERN_CHARS, "characters to a pattern")], ...],
+        _MANY,
+        _at_most(MOST_PATTERNS, "patterns"),
+    ] = Field((), description="JavaScript regexes, without flags, that no reply may match.")
 
 
-class Evals(Model):
+class Evals(Section):
     groundedness: Flag = False
 
 
-class Observability(Model):
+class Observability(Section):
     capture: Literal["off", "metadata", "full"] = "metadata"
     otlp: Flag = False
 
 
-class Schedule(Model):
-    cron: Text
-    timezone: Text | None = None
+class Channel(Section):
+    refused: ClassVar = _later("access")
+
+    connection_id: Text
+    allow_from: Annotated[_Names, _ONCE] = ()
+
+
+class WebChat(Section):
+    refused: ClassVar = _later("access", "public_tools")
+
+    enabled: Flag = False
+    slug: _Slug | None = None
+    rate_limit_per_minute: Annotated[Count, _between(1, 120)] = 10
+    max_message_chars: Annotated[Count, _between(1, 20_000)] = 4_000
+
+
+class Schedule(Section):
+    cron: Annotated[Text, _at_most(500, "characters")]
+    timezone: Text | None = Field(None, description="An IANA zone. Default: the machine's.")
     message: Text = "Scheduled check-in."
 
 
-class Limits(Model):
-    session_minutes: Count = 10
-    max_turns: Count = 40
-    cost_usd: float | None = None
+class Limits(Section):
+    session_minutes: Annotated[Count, _between(1, 1_440)] = 10
+    max_turns: Annotated[Count, _between(1, 1_000)] = 40
+    cost_usd: Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)] | None = None
     long_context: Literal["summarize", "truncate"] = "summarize"
     always_on: Flag = False
 
 
-class Agent(Model):
-    id: str
-    name: Text
-    description: str | None = None
-    greeting: str | None = None
+class Agent(Section):
+    refused: ClassVar = _later("memories", "ui")
+
+    id: Annotated[_Id, AfterValidator(_not_reserved)]
+    name: Annotated[Text, _at_most(120, "characters")]
+    description: _Blurb | None = None
+    greeting: _Blurb | None = None
     enabled: Flag = False
     instructions: Text
-    project_context: Flag = False
+    project_context: Flag = Field(False, description="Give it AGENTS.md or CLAUDE.md.")
     execution: Literal["trusted-local", "sandbox"] = "trusted-local"
     model: AgentModel = Field(default_factory=AgentModel)
     tools: Tools = Field(default_factory=Tools)
     approvals: Approvals = Field(default_factory=Approvals)
-    sub_agents: Texts = ()
-    sub_agent_depth: Count = 1
+    sub_agents: Annotated[tuple[_Id, ...], _MANY, _FEW, _ONCE] = ()
+    sub_agent_depth: Annotated[Count, _between(1, 5)] = 1
     guardrails: Guardrails = Field(default_factory=Guardrails)
     evals: Evals = Field(default_factory=Evals)
     observability: Observability = Field(default_factory=Observability)
+    channel: Channel | None = None
+    web_chat: WebChat = Field(default_factory=WebChat)
     schedule: Schedule | None = None
     limits: Limits = Field(default_factory=Limits)
+
+    def written(self) -> dict[str, Any]:
+        """As it is saved: in the order above, and without defaults other than `enabled`."""
+        values = super().written() | {"enabled": self.enabled}
+        return {key: values[key] for key in Agent.model_fields if key in values}
+
+    @property
+    def meaning(self) -> object:
+        """Equal for two files that differ only in how they are written."""
+        values = self.model_dump(mode="json")
+        values["model"]["backend"] = self.model.host
+        values["approvals"]["ask_first"] = list(map(grants.canonical, self.approvals.ask_first))
+        return _unordered(values)
 
     @cached_property
     def builtin_tools(self) -> tuple[str, ...]:
@@ -129,3 +249,10 @@ class Agent(Model):
 def _covers(listed: frozenset[str], grant: str) -> bool:
     grant = grants.canonical(grant)
     return grant in listed or any(g.endswith(".*") and grant.startswith(g[:-1]) for g in listed)
+
+
+def _unordered(value: object) -> object:
+    """No list in an agent's file has an order that matters."""
+    if isinstance(value, dict):
+        return {key: _unordered(item) for key, item in value.items()}
+    return frozenset(value) if isinstance(value, list) else value

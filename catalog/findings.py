@@ -25,6 +25,12 @@ class Finding(NamedTuple):
     code: str
     message: str
     severity: Literal["error", "warning"]
+    key: str | None = None
+    """The way to it within the file, as in `approvals.ask_first.0`. Agent files have it."""
+
+    def as_json(self) -> dict[str, object]:
+        known = {name: value for name, value in self._asdict().items() if value is not None}
+        return known | {"file": self.path}
 
     def __str__(self) -> str:
         label = "warning: " if self.severity == "warning" else ""
@@ -51,7 +57,7 @@ class Report:
 
     @property
     def findings(self) -> list[Finding]:
-        return sorted(set(self._found))
+        return sorted(set(self._found), key=lambda finding: (*finding[:-1], finding.key or ""))
 
     @property
     def errors(self) -> list[Finding]:

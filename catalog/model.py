@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import Annotated, Any, ClassVar, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
+    AliasChoices,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -15,19 +16,30 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from sfg.catalog.document import Node
-from sfg.catalog.findings import Report
+from sfg.catalog.findings import Position, Report
 from sfg.catalog.text import one_line, suggestion
 from sfg.catalog.tree import resolve
 
-_NOTES = ("name", "description")
+
+class FaultError(ValueError):
+    """A fault of a kind, such as `too_small`, for formats whose codes tell kinds apart."""
+
+    def __init__(self, kind: str, problem: str) -> None:
+        super().__init__(problem)
+        self.kind = kind
 
 
-def _allow_notes(schema: dict[str, Any]) -> None:
-    for key in _NOTES:
-        schema["properties"].setdefault(key, {"description": "For people; sfg ignores it."})
+def _allow_notes(schema: dict[str, Any], model: "type[Model]") -> None:
+    properties = schema["properties"]
+    for name, field in model.model_fields.items():
+        usual, *others = _spellings(name, field)
+        properties |= dict.fromkeys(others, properties[usual])
+    for key in model.passed_over:
+        properties.setdefault(key, {"description": "For people; sfg ignores it."})
     schema["patternProperties"] = {"^x-": {}}
 
 
@@ -42,6 +54,8 @@ class Model(BaseModel):
 
     refused: ClassVar[dict[str, str]] = {}
     """Keys that people may bring from elsewhere, each with what to do instead."""
+    passed_over: ClassVar[tuple[str, ...]] = ("name", "description")
+    """Keys that are notes for people."""
 
     @model_validator(mode="before")
     @classmethod
@@ -52,7 +66,7 @@ class Model(BaseModel):
         return {
             key: value
             for key, value in data.items()
-            if not (key.startswith("x-") or (key in _NOTES and key not in known))
+            if not (key.startswith("x-") or (key in cls.passed_over and key not in known))
             and not (value is None and key in known)
         }
 
@@ -63,7 +77,14 @@ class Model(BaseModel):
 
 @cache
 def _keys_of(model: type[Model]) -> dict[str, None]:
-    return dict.fromkeys(field.alias or name for name, field in model.model_fields.items())
+    fields = model.model_fields.items()
+    return dict.fromkeys(key for name, field in fields for key in _spellings(name, field))
+
+
+def _spellings(name: str, field: FieldInfo) -> list[str]:
+    if isinstance(field.validation_alias, AliasChoices):
+        return [str(choice) for choice in field.validation_alias.choices]
+    return [field.alias or name]
 
 
 def _whole(value: object) -> object:
@@ -77,7 +98,7 @@ def listed(value: object) -> object:
 
 def _not_blank(text: str) -> str:
     if not text.strip():
-        raise ValueError("must not be empty")
+        raise FaultError("too_small", "must not be empty")
     if "\0" in text:
         raise ValueError("must not hold a NUL character")
     return text
@@ -102,7 +123,8 @@ def matching(pattern: str, description: str) -> AfterValidator:
 
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
-            raise ValueError(f"must be {description}, not `{one_line(text, 80)}`")
+            problem = f"must be {description}, not `{one_line(text, 80)}`"
+            raise FaultError("invalid_format", problem)
         return text
 
     return AfterValidator(check)
@@ -123,6 +145,14 @@ M = TypeVar("M", bound=Model)
 Location = Sequence[str | int]
 
 
+class Fault(NamedTuple):
+    at: Position
+    steps: Location
+    kind: str
+    """Pydantic's name for it, or a `FaultError`'s."""
+    message: str
+
+
 def bind(
     model: type[M], node: Node, report: Report, code: str | Callable[[Location], str]
 ) -> M | None:
@@ -131,10 +161,17 @@ def bind(
     A model is still returned when unknown keys are the only fault, so that later checks can
     report theirs in the same pass.
     """
+    bound, faults = examine(model, node)
+    for fault in faults:
+        report.error(fault.at, code if isinstance(code, str) else code(fault.steps), fault.message)
+    return bound
+
+
+def examine(model: type[M], node: Node) -> tuple[M | None, list[Fault]]:
     as_typed: set[Node] = set()
     while True:
         try:
-            return model.model_validate(node.data(as_typed))
+            return model.model_validate(node.data(as_typed)), []
         except ValidationError as error:
             # Pydantic also calls a list too short when all of its items have faults.
             faults = [
@@ -149,17 +186,19 @@ def bind(
             break
         as_typed |= misread
 
+    found = []
     for fault in faults:
         steps = _steps(fault)
         unknown = fault["type"] == "extra_forbidden"
         at = node.at(*steps[:-1]).key(str(steps[-1])) if unknown else node.at(*steps)
-        report.error(at, code if isinstance(code, str) else code(steps), _explain(model, fault))
+        kind = getattr(fault.get("ctx", {}).get("error"), "kind", fault["type"])
+        found.append(Fault(at, steps, kind, _explain(model, fault)))
     if any(fault["type"] != "extra_forbidden" for fault in faults):
-        return None
+        return None, found
     try:
-        return model.model_validate(node.data(as_typed), extra="ignore")
+        return model.model_validate(node.data(as_typed), extra="ignore"), found
     except ValidationError:
-        return None
+        return None, found
 
 
 def _steps(fault: ErrorDetails) -> list[str | int]:
@@ -223,7 +262,7 @@ def _describe(value: object) -> str:
 def _model_at(model: type[Model], steps: Location) -> type[Model]:
     for step in steps:
         for name, field in model.model_fields.items():
-            if step == (field.alias or name):
+            if step in _spellings(name, field):
                 model = next(_models_in(field.annotation), model)
                 break
     return model

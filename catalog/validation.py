@@ -43,7 +43,7 @@ class Validation(NamedTuple):
             "ok": not self.errors,
             "files": self.files,
             "summary": {"errors": self.errors, "warnings": len(self.findings) - self.errors},
-            "findings": [finding._asdict() | {"file": finding.path} for finding in self.findings],
+            "findings": [finding.as_json() for finding in self.findings],
         }
 
 
