@@ -12,6 +12,7 @@ from sfg.controller.cli import render
 from sfg.controller.cli.screen import Screen
 from sfg.controller.cli.terminal import silence
 from sfg.controller.engine.home import Desk, repository_home
+from sfg.controller.telemetry.export import send_run
 from sfg.gitstore import views
 from sfg.gitstore.records import Outline, RunRecord
 from sfg.gitstore.store import Store, Stored
@@ -39,7 +40,7 @@ class Progress:
 
     def recorded(self, stored: Stored, notes: Sequence[str]) -> None:
         run = stored.state.run
-
+        send_run(self._store, stored)
         self.touched[run.id] = run
         if run.is_delivered:  # Its end has been told of already.
             self._write(self._stream, [f"{run.id}: {one_line(note, 1000)}" for note in notes])

@@ -13,12 +13,16 @@ from sfg.gitstore.records import Attempt
 from sfg.gitstore.repository import Repository
 
 
-def repository_home(repo: Repository) -> Path:
+def state_root() -> Path:
     root = Path(os.environ.get("SFG_HOME") or platformdirs.user_state_dir("sfg"))
+    return root.expanduser().resolve()
+
+
+def repository_home(repo: Repository) -> Path:
     common = repo.common_dir
     name = slug(common.parent.name if common.name == ".git" else common.name)
     digest = hashlib.sha256(os.fsencode(common)).hexdigest()[:8]
-    return root.expanduser().resolve() / f"{name}-{digest}"
+    return state_root() / f"{name}-{digest}"
 
 
 class Desk(NamedTuple):
