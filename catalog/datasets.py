@@ -1,0 +1,152 @@
+"""An eval's cases, from JSON Lines, JSON or CSV."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, NamedTuple, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from sfg.catalog import grants, limits
+from sfg.catalog.dataset_csv import rows_of
+from sfg.catalog.dataset_values import DatasetError, json_value
+from sfg.catalog.document import Node
+from sfg.catalog.eval_file import Mode
+from sfg.catalog.findings import At, Report
+from sfg.catalog.model import Model, Text, Texts, bind
+from sfg.catalog.text import one_line
+
+MOST_CASES = 5_000
+MOST_BYTES = 16 * limits.MIB
+MOST_MESSAGES = 40
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
+INVALID = "eval.invalid_dataset"
+_MOST_FAULTS = 20
+_GAP = re.compile(r"[ \t\r\n]*")
+
+
+class Case(Model):
+    id: Annotated[Text, AfterValidator(str.strip)]
+    title: str | None = None
+    input: Any
+    expected: Any = None
+    tags: Texts = ()
+    metadata: Any = None
+
+
+class ToolMock(Model):
+    result: Any = None
+    error: Text | None = None
+
+    @model_validator(mode="after")
+    def _one_of_them(self) -> Self:
+        if len(self.model_fields_set) != 1:
+            raise ValueError("A mock has `result` or `error`, and not both.")
+        return self
+
+
+class Scenario(Model):
+    """A case's `input`, for an agent."""
+
+    mode: Mode | None = None
+    script: Texts = ()
+    opening: Text | None = None
+    persona: Text | None = None
+    goal: Text | None = None
+    facts: Any = None
+    tool_mocks: Annotated[
+        dict[str, ToolMock],
+        AfterValidator(lambda mocks: {grants.canonical(g): mock for g, mock in mocks.items()}),
+    ] = Field(default_factory=dict)
+
+    def is_simulated(self, usual: Mode) -> bool:
+        """A case that has what only one mode needs is in that mode."""
+        if self.mode is None and bool(self.script) != bool(self.opening or self.persona):
+            return not self.script
+        return (self.mode or usual) == "simulated"
+
+
+class Row(NamedTuple):
+    case: Case
+    node: Node
+
+
+def is_dataset(path: str) -> bool:
+    return path.lower().endswith(SUFFIXES)
+
+
+def read_cases(path: str, content: bytes, report: Report) -> list[Row]:
+    """The cases that are sound. Whatever is wrong with the others is reported."""
+    rows: dict[str, Row] = {}
+    faults = 0
+    try:
+        for number, (line, value) in enumerate(_values(path, _decoded(content)), start=1):
+            if number > MOST_CASES:
+                raise DatasetError(line, f"A dataset has up to {MOST_CASES:,} cases. Split it.")
+            if faults == _MOST_FAULTS:
+                raise DatasetError(line, "Nothing from here on was read. Mend the lines above.")
+            node = _placed(Node.of(value, path), line)
+            if (case := bind(Case, node, report, INVALID)) is None:
+                faults += 1
+            elif (first := rows.setdefault(case.id, Row(case, node)).node) is not node:
+                message = f"The id `{one_line(case.id, 80)}` is on line {first.line} too."
+                report.error(node, "eval.duplicate_case", f"{message} Rename one.")
+        if not (rows or faults):
+            raise DatasetError(1, "The dataset has no cases.")
+    except DatasetError as error:
+        report.error(At(path, error.line), INVALID, str(error))
+    return list(rows.values())
+
+
+def _placed(node: Node, line: int) -> Node:
+    node.line = line
+    for inner in node.items or (node.fields or {}).values():
+        _placed(inner, line)
+    return node
+
+
+def _decoded(content: bytes) -> str:
+    advice = "Save it as UTF-8: in a spreadsheet, as `CSV UTF-8`."
+    if content.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        raise DatasetError(1, f"This is a spreadsheet's own format, and not text. {advice}")
+    if b"\0" in content:
+        raise DatasetError(1, f"This is not UTF-8 text. It may be UTF-16. {advice}")
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise DatasetError(line, f"This is not UTF-8 text ({error.reason}). {advice}") from None
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def _values(path: str, text: str) -> Iterator[tuple[int, Any]]:
+    return rows_of(text) if path.lower().endswith("sv") else _json_cases(text)
+
+
+def _json_cases(text: str) -> Iterator[tuple[int, Any]]:
+    """One case after another, or a list of them, or that list under `cases`."""
+    start = _past_gap(text, 0)
+    if wrapper := re.compile(r'\{\s*"cases"\s*:\s*(?=\[)').match(text, start):
+        start = wrapper.end()
+    is_list = text.startswith("[", start)
+    if is_list:
+        _, end = json_value(text, 0 if wrapper else start)
+        if (rest := _past_gap(text, end)) < len(text):
+            line = text.count("\n", 0, rest) + 1
+            raise DatasetError(line, "There is more after the list of cases. Move it inside.")
+        start = _past_gap(text, start + 1)
+    line, counted = 1, 0
+    while start < len(text) and not (is_list and text[start] == "]"):
+        line, counted = line + text.count("\n", counted, start), start
+        value, end = json_value(text, start)
+        if not isinstance(value, dict):
+            shown = one_line(json.dumps(value), 40)
+            raise DatasetError(line, f"A case is an object with `id` and `input`, not {shown}.")
+        yield line, value
+        start = _past_gap(text, end)
+        start = _past_gap(text, start + text.startswith(",", start))
+
+
+def _past_gap(text: str, start: int) -> int:
+    gap = _GAP.match(text, start)
+    return gap.end() if gap else start
