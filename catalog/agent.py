@@ -202,12 +202,12 @@ class Agent(Section):
         return {key: values[key] for key in Agent.model_fields if key in values}
 
     @property
-    def meaning(self) -> object:
+    def meaning(self) -> dict[str, object]:
         """Equal for two files that differ only in how they are written."""
         values = self.model_dump(mode="json")
         values["model"]["backend"] = self.model.host
         values["approvals"]["ask_first"] = list(map(grants.canonical, self.approvals.ask_first))
-        return _unordered(values)
+        return {key: _unordered(value) for key, value in values.items()}
 
     @cached_property
     def builtin_tools(self) -> tuple[str, ...]:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from sfg.catalog.agent import Agent
+from sfg.catalog.evals import EvalFile
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.model import Model
 from sfg.catalog.pack import PackFile
@@ -18,12 +20,18 @@ FORMATS: dict[str, type[Model]] = {
     "request": Request,
     "decision": DecisionFile,
     "pack": PackFile,
+    "agent": Agent,
+    "eval": EvalFile,
 }
 
 
 def json_schema(kind: str) -> dict[str, Any]:
+    schema = FORMATS[kind].model_json_schema()
+    if kind == "agent":
+        older = {"type": "array", "maxItems": 1, "items": {"$ref": "#/$defs/Channel"}}
+        schema["properties"]["channels"] = older | {"deprecated": True}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
-        **FORMATS[kind].model_json_schema(),
+        **schema,
         "title": f"sfg {kind}",
     }

@@ -86,6 +86,10 @@ def _declared(tree: FileTree, report: Report) -> dict[str, Node] | None:
     return servers.fields
 
 
+def server_names(tree: FileTree, machine: Machine) -> list[str]:
+    return [*(_declared(tree, Report()) or ()), *machine.own_servers()]
+
+
 def project_server(tree: FileTree, name: str) -> Server:
     report = Report()
     node = (_declared(tree, report) or {}).get(name)

@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sfg.catalog import legacy, names
+from sfg.catalog.agent import FOLDER, id_at
+from sfg.catalog.agent_checks import check_agent
+from sfg.catalog.agent_rules import SYNTAX
 from sfg.catalog.catalog import Catalog, read_task
 from sfg.catalog.compiler import check_body
 from sfg.catalog.consistency import UNUSED, check_pack
-from sfg.catalog.document import Node
+from sfg.catalog.document import Node, load
+from sfg.catalog.evals import check_eval
 from sfg.catalog.findings import At, Finding, Report
 from sfg.catalog.gather import Gatherer, Written, bind_stage_file
 from sfg.catalog.layout import Layout, manifests_in, read_layout
@@ -22,6 +26,7 @@ from sfg.catalog.unbuilt import CODE as NOT_BUILT
 from sfg.catalog.unbuilt import FILE_KINDS, warn_of_unbuilt
 
 STRICT_CODES = (
+    "agent.misplaced",
     "catalog.empty_catalog",
     "catalog.manifest_shadowed",
     "request.misplaced",
@@ -59,7 +64,7 @@ def validate(catalog: Catalog, paths: Sequence[str] = ()) -> Validation:
     for name in sorted({*filter(None, packs.values()), *catalog.manifest.packs}):
         if not catalog.manifest_report.errors:
             check_pack(catalog, name, report)
-    if not paths and "pipeline" not in files.values():
+    if not paths and "pipeline" not in files.values() and not any(map(id_at, files)):
         message = "There is no pipeline. `sfg init` writes a first one."
         report.warn(At(names.MANIFESTS[0]), "catalog.empty_catalog", message)
     _check_unique(catalog, files, report)
@@ -97,6 +102,14 @@ def _check(catalog: Catalog, path: str, kind: str | None, report: Report) -> Non
     if kind in FILE_KINDS:
         report.warn(At(path), NOT_BUILT, f"`*.{kind}.yaml` is not built yet. It has no effect.")
         return
+    if kind == "agent":
+        is_read = not warn_if_misplaced(path, report)
+        if is_read and (root := load(catalog.tree, path, report, SYNTAX)):
+            check_agent(catalog, root, report)
+        return
+    if kind == "eval":
+        _check_eval(catalog, path, report)
+        return
     family = "request" if kind == "run" else kind or "catalog"
     if (root := catalog.document(path, family, report)) is None:
         return
@@ -114,6 +127,23 @@ def _check(catalog: Catalog, path: str, kind: str | None, report: Report) -> Non
                 warn_of_unbuilt(decision, [root], report)
         case _:
             _check_stage(root, report)
+
+
+def warn_if_misplaced(path: str, report: Report) -> bool:
+    """Elsewhere, an agent's file may well be an example, or another tool's."""
+    if id_at(path) is None:
+        message = f"Only {FOLDER}/<id>.agent.yaml defines an agent. This file has no effect."
+        report.warn(At(path), "agent.misplaced", message)
+    return id_at(path) is None
+
+
+def _check_eval(catalog: Catalog, path: str, report: Report) -> None:
+    """One outside `evals/` may be an example, and must not fail the project's check."""
+    own = Report()
+    if root := catalog.document(path, "eval", own):
+        check_eval(catalog, root, own)
+    for finding in own.findings:
+        report.add(finding if within(path, "evals") else finding._replace(severity="warning"))
 
 
 def _guess_kind(root: Node) -> str:

@@ -121,6 +121,11 @@ class Definitions:
             return agent_builtins.source(revision.agent.id)
         return self.repo.objects.read(self._files(revision.commit)[revision.agent.id][1].id)
 
+    def blob_of(self, agent_id: str) -> str | None:
+        """The id of its file's content at the tip."""
+        file = self._files(self.tip).get(agent_id)
+        return file[1].id if file else None
+
     def _files(self, commit: str) -> dict[str, tuple[str, Entry]]:
         """Of two for one id, `.yaml` counts before `.yml`."""
         found: dict[str, tuple[str, Entry]] = {}

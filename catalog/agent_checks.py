@@ -1,0 +1,137 @@
+"""An agent in its project: what it names that is not there, and what its owner should know."""
+
+from collections.abc import Iterator
+
+from sfg.catalog import agent_builtins, briefs, mcp
+from sfg.catalog.agent import Agent, id_at
+from sfg.catalog.agent_rules import Remark, read_agent
+from sfg.catalog.catalog import Catalog
+from sfg.catalog.document import Node
+from sfg.catalog.findings import Report
+from sfg.catalog.providers import HOSTS_OWN
+from sfg.catalog.text import one_line, suggestion
+from sfg.catalog.tree import is_present, resolve
+from sfg.catalog.unbuilt import CODE as NOT_BUILT
+
+_CONNECTIONS = "connections.yaml"
+_READS_SESSIONS = {"get_agent_session", "list_agent_sessions"}
+
+
+def agent_files(catalog: Catalog) -> dict[str, str]:
+    """By id. Of two for one id, `.yaml` counts before `.yml`."""
+    placed = ((id_at(path), path) for path in sorted(catalog.paths, reverse=True))
+    return {agent_id: path for agent_id, path in placed if agent_id is not None}
+
+
+def check_agent(catalog: Catalog, root: Node, report: Report) -> Agent | None:
+    """Report every issue and warning. There may be an agent in spite of issues."""
+    if (agent := read_agent(root, report)) is None:
+        return None
+    for remark in _clashes(agent, catalog, root.path):
+        report.add(remark.placed(root, "error"))
+    for remarks in (
+        _model(agent, catalog),
+        _names(agent, catalog),
+        _exposure(agent),
+        _unbuilt(agent),
+    ):
+        for remark in remarks:
+            report.add(remark.placed(root, "warning"))
+    return agent
+
+
+def _clashes(agent: Agent, catalog: Catalog, path: str) -> Iterator[Remark]:
+    files = agent_files(catalog)
+    if id_at(path) == agent.id and files.get(agent.id, path) != path:
+        yield Remark(["id"], "exists", f"{files[agent.id]} defines this agent too. Keep one.")
+    if agent.channel is None:
+        return
+    for other in (file for agent_id, file in files.items() if agent_id != agent.id):
+        root = catalog.document(other, "agent", Report())
+        theirs = read_agent(root, Report()) if root else None
+        if (
+            theirs
+            and theirs.channel
+            and theirs.channel.connection_id == agent.channel.connection_id
+        ):
+            message = f"A connection serves one agent, and {other} has this one too."
+            yield Remark(["channel", "connection_id"], "channel_in_use", message)
+
+
+def _model(agent: Agent, catalog: Catalog) -> Iterator[Remark]:
+    model = agent.model.id or catalog.manifest.model or HOSTS_OWN
+    provider = one_line(model.partition("/")[0], 80)
+    if provider == "cursor":
+        message = (
+            "`cursor/*` models have file and shell tools of their own, which no grant or approval "
+            "holds back. Its sessions are refused: choose another model."
+        )
+        yield Remark(["model", "id"], "model_native_tools", message)
+    elif model != HOSTS_OWN and catalog.manifest.api_of(provider) is None:
+        message = f"sfg knows no provider `{provider}`. Add it to the manifest's `providers`."
+        yield Remark(["model", "id"], "model_unknown", message)
+
+
+def _names(agent: Agent, catalog: Catalog) -> Iterator[Remark]:
+    servers = mcp.server_names(catalog.tree, catalog._machine) if agent.tools.mcp else []
+    for server in (server for server in agent.tools.mcp if server not in servers):
+        message = f"{mcp.PATH} has no server `{server}`.{suggestion(server, servers)}"
+        yield Remark(["tools", "mcp", server], "mcp_server_unknown", message)
+    for i, skill in enumerate(agent.tools.skills):
+        places = (resolve(f"{folder}/{skill}/SKILL.md") for folder in briefs.SKILL_FOLDERS)
+        if not any(place and is_present(catalog.tree, place) for place in places):
+            message = (
+                f"There is no {one_line(skill, 80)}/SKILL.md in {', '.join(briefs.SKILL_FOLDERS)}. "
+                "Its sessions fail, unless the user has a skill of that name."
+            )
+            yield Remark(["tools", "skills", i], "skill_unknown", message)
+    agents = [*agent_files(catalog), *agent_builtins.IDS]
+    for i, callee in enumerate(agent.sub_agents):
+        if callee not in agents:
+            message = f"There is no agent `{callee}`.{suggestion(callee, agents)}"
+            yield Remark(["sub_agents", i], "sub_agent_unknown", message)
+    if agent.channel and agent.channel.connection_id not in _connections(catalog):
+        message = f"{_CONNECTIONS} has no `{one_line(agent.channel.connection_id, 80)}`."
+        yield Remark(["channel", "connection_id"], "connection_unknown", message)
+    if agent.id in agent_builtins.IDS:
+        message = f"This takes the place of the `{agent.id}` that comes with sfg."
+        yield Remark(["id"], "builtin_replaced", message)
+
+
+def _connections(catalog: Catalog) -> list[str | None]:
+    root = catalog.document(_CONNECTIONS, "catalog", Report())
+    listed = root.at("connections").items if root else None
+    return [connection.at("id").spelling for connection in listed or ()]
+
+
+def _exposure(agent: Agent) -> Iterator[Remark]:
+    if agent.holds("bash") and agent.execution != "sandbox":
+        key = "builtin" if "shell" in agent.tools.builtin else "builtin_tools"
+        message = "`bash` reaches all that the user can. `execution: sandbox` confines it."
+        yield Remark(["tools", key], "shell_not_path_confined", message)
+    if agent.channel and not agent.channel.allow_from:
+        message = "With nobody in `allow_from`, every message is dropped."
+        yield Remark(["channel", "allow_from"], "channel_nobody_allowed", message)
+    if agent.channel and "*" in agent.channel.allow_from:
+        message = "`*` lets anybody talk to this agent, and spend on it."
+        yield Remark(["channel", "allow_from"], "channel_open_to_anyone", message)
+    if agent.approvals.approvers.channel_ids:
+        message = "`channel_ids` has no effect: a call is never approved through a channel."
+        yield Remark(["approvals", "approvers", "channel_ids"], "channel_approvers_unused", message)
+    if agent.web_chat.enabled and not agent.web_chat.slug:
+        message = "The web chat has no link without a `slug` of 16 to 32 random letters and digits."
+        yield Remark(["web_chat", "slug"], "web_chat_slug_missing", message)
+    if agent.web_chat.enabled and _READS_SESSIONS & {*agent.operations}:
+        message = "It can read sessions, so a visitor could have it quote other people's messages."
+        yield Remark(["web_chat", "enabled"], "web_chat_reads_conversations", message)
+
+
+def _unbuilt(agent: Agent) -> Iterator[Remark]:
+    if agent.channel:
+        yield Remark(["channel"], NOT_BUILT, "`channel` is not built yet. It has no effect.")
+    if agent.web_chat.enabled:
+        message = "`web_chat` is not built yet. It has no effect."
+        yield Remark(["web_chat", "enabled"], NOT_BUILT, message)
+    if not agent.approvals.approvers.operators:
+        message = "`operators: false` is not built yet. Operators still decide."
+        yield Remark(["approvals", "approvers", "operators"], NOT_BUILT, message)
