@@ -4,6 +4,7 @@ import runpy
 import pytest
 import yaml
 
+from sfg.catalog import datasets
 from sfg.catalog.manifest import Manifest
 from support.catalogs import findings
 from support.project import ROOT
@@ -36,8 +37,14 @@ def test_the_pipelines_and_settings_that_are_shown_validate():
     beside = {"shared.yaml": {}, "deploy.yaml": {"id": "deploy", "run": "x"}}
     checked = 0
     for block in blocks:
-        keys = yaml.load(block, yaml.CSafeLoader).keys()
-        if keys & {"stages", *Manifest.model_fields} - {"branch"}:
+        keys = (shown := yaml.load(block, yaml.CSafeLoader)).keys()
+        if "instructions" in keys:
+            assert findings({f"agents/{shown['id']}.agent.yaml": block}) == [], block
+        elif "graders" in keys:
+            # Its target and its dataset are not shown.
+            found = findings({f"evals/{shown.get('id')}.eval.yaml": block})
+            assert {f.code for f in found} <= {"eval.invalid_target", datasets.INVALID}, block
+        elif keys & {"stages", *Manifest.model_fields} - {"branch"}:
             name = "p.pipeline.yaml" if "stages" in keys else "sfg.yaml"
             assert findings({name: block, **beside}) == [], block
             checked += 1

@@ -118,7 +118,7 @@ class Editor:
 
     def create(self, draft: dict[str, Any]) -> Edit:
         agent_id = str(draft.get("id") or derived_id(draft.get("name", "")))
-        if agent_id in self.definitions.ids():
+        if agent_id in self.definitions.ids() or self.definitions.blob_of(agent_id):
             message = (
                 f"There is an agent `{agent_id}` already. Give another `id`, or save that one."
             )

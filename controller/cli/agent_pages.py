@@ -26,7 +26,7 @@ from sfg.gitstore.definitions import SHALLOW, Definition, Definitions
 from sfg.gitstore.store import Store
 from sfg.gitstore.trees import WorkingTree
 
-_COLOURS = {"enabled": "green", "invalid": "red", "uncommitted": "yellow"}
+_COLOURS = {"enabled": "green", "invalid": "red", "pending": "yellow"}
 
 
 def _watched(store: Store) -> Definitions:
@@ -35,7 +35,7 @@ def _watched(store: Store) -> Definitions:
 
 def _state(agent: dict[str, Any]) -> str:
     if agent["revision"] is None:
-        return "archived" if agent["archived"] else "invalid" if agent["issues"] else "uncommitted"
+        return "archived" if agent["archived"] else "invalid" if agent["issues"] else "pending"
     return "enabled" if agent["enabled"] else "disabled"
 
 
@@ -59,7 +59,6 @@ def listing(store: Store, *, as_json: bool) -> None:
     rows = [["AGENT", "STATE", "REVISION", "NAME"]]
     for agent in agents:
         state = _state(agent)
-        state = "unmerged" if state == "uncommitted" and not agent["uncommitted"] else state
         number = "built in" if agent["builtin"] else str(agent["revision"] or "")
         name = one_line(agent["name"] or "")
         rows.append([one_line(agent["id"]), paint(state, _COLOURS.get(state)), number, name])

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
 from sfg.catalog.errors import SfgError
 from sfg.controller.cli import parameters as p
-from sfg.controller.cli.terminal import say_json
+from sfg.controller.cli.terminal import say_json, warn
+
+if TYPE_CHECKING:
+    from sfg.gitstore.store import Store
 
 app = typer.Typer(help="Define agents, and talk to them.", no_args_is_help=True)
 
@@ -27,6 +30,21 @@ def _complete(incomplete: str) -> list[str]:
 
 AgentId = Annotated[str, Argument(help="An agent's id.", metavar="AGENT", autocompletion=_complete)]
 NoCommit = Annotated[bool, Option("--no-commit", help="Change the file, and leave it at that.")]
+
+
+def open_fetched() -> "Store":
+    """With a remote, the agents are those of its watched branch. If it is down, as last seen."""
+    store = p.open_store()
+    if store.remote:
+        from sfg.controller.engine.sync import syncing
+        from sfg.gitstore.remote import RemoteError
+
+        with syncing(store, warn) as sync:
+            try:
+                sync.fetch()
+            except RemoteError as error:
+                warn(f"{error} This clone's view may be out of date.")
+    return store
 
 
 @contextmanager
@@ -47,10 +65,10 @@ def coded_errors(as_json: bool) -> Iterator[None]:
 
 @app.command("list")
 def list_(as_json: p.Json = False) -> None:
-    """List the agents of the watched branch, and files that do not count yet."""
+    """List the agents, and the files that do not count yet."""
     from sfg.controller.cli import agent_pages
 
-    agent_pages.listing(p.open_store(), as_json=as_json)
+    agent_pages.listing(open_fetched(), as_json=as_json)
 
 
 @app.command()
@@ -77,7 +95,7 @@ def show(
     from sfg.controller.cli import agent_pages
 
     with coded_errors(as_json):
-        agent_pages.show(p.open_store(), agent, revision, as_json=as_json)
+        agent_pages.show(open_fetched(), agent, revision, as_json=as_json)
 
 
 @app.command()
@@ -86,7 +104,7 @@ def history(agent: AgentId, as_json: p.Json = False) -> None:
     from sfg.controller.cli import agent_pages
 
     with coded_errors(as_json):
-        agent_pages.history(p.open_store(), agent, as_json=as_json)
+        agent_pages.history(open_fetched(), agent, as_json=as_json)
 
 
 @app.command()
@@ -95,7 +113,7 @@ def enable(agent: AgentId, no_commit: NoCommit = False, as_json: p.Json = False)
     from sfg.controller.cli import agent_edits
 
     with coded_errors(as_json):
-        agent_edits.switch(p.open_store(), agent, True, commit=not no_commit, as_json=as_json)
+        agent_edits.switch(open_fetched(), agent, True, commit=not no_commit, as_json=as_json)
 
 
 @app.command()
@@ -104,7 +122,7 @@ def disable(agent: AgentId, no_commit: NoCommit = False, as_json: p.Json = False
     from sfg.controller.cli import agent_edits
 
     with coded_errors(as_json):
-        agent_edits.switch(p.open_store(), agent, False, commit=not no_commit, as_json=as_json)
+        agent_edits.switch(open_fetched(), agent, False, commit=not no_commit, as_json=as_json)
 
 
 @app.command()
@@ -117,9 +135,9 @@ def restore(
     no_commit: NoCommit = False,
     as_json: p.Json = False,
 ) -> None:
-    """Put back an earlier revision, as enabled as the agent is now, and commit that file."""
+    """Put back an earlier revision of an agent, and commit that file."""
     from sfg.controller.cli import agent_edits
 
     with coded_errors(as_json):
-        store = p.open_store()
+        store = open_fetched()
         agent_edits.restore(store, agent, revision, base, commit=not no_commit, as_json=as_json)

@@ -176,10 +176,13 @@ def test_edits_that_would_not_count_are_refused(project):
 def test_with_a_remote_an_edit_counts_once_it_is_pushed(project):
     project.commit({PATH: desk(), "sfg.yaml": "remote: origin"})
     clone = project.clone()
-    clone.sfg("sync")
     assert "once it is pushed" in clone.sfg("agents", "enable", "desk").stdout
     listed = {a["id"]: a for a in clone.json("agents", "list")["agents"]}["desk"]
     assert (listed["enabled"], listed["differs_here"]) == (False, True)
+    project.git("config", "receive.denyCurrentBranch", "updateInstead")
+    clone.git("push", "-q")
+    project.commit({PATH: desk("Two.", "enabled: true")})
+    assert "Pull" in clone.sfg("agents", "disable", "desk", code=1).stderr
 
 
 class Tools:
