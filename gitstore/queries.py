@@ -239,6 +239,14 @@ def artifact_names(store: Store, attempt: Attempt) -> list[str]:
     return [path for path, _ in store.objects.walk(attempt.artifacts)] if attempt.artifacts else []
 
 
+def artifact_address(path: str) -> tuple[str, int | None, str] | None:
+    """The stage, the attempt and the name in a path as an envelope gives it."""
+    if not path.startswith("stages/") or path.count("/") < 5:
+        return None
+    _, stage_id, _, attempt, _, name = path.split("/", 5)
+    return stage_id, int(attempt) if attempt.isdecimal() else None, name
+
+
 def artifact(store: Store, stage_id: str, attempt: Attempt, name: str) -> bytes:
     """An artifact, by its name or by the path that the envelope gives."""
     name = name.removeprefix(artifact_folder(stage_id, attempt.number) + "/")

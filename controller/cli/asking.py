@@ -11,13 +11,15 @@ from sfg.catalog.catalog import Catalog, read_task
 from sfg.catalog.document import Node, Scalar, parse
 from sfg.catalog.errors import SfgError
 from sfg.catalog.findings import Report
-from sfg.catalog.submission import Submission, from_node
+from sfg.catalog.submission import Submission
 from sfg.catalog.text import listing
 from sfg.catalog.tree import check_size
 from sfg.controller.engine.environment import known_secrets
 from sfg.controller.engine.observer import Observer
 from sfg.controller.engine.personal import THIS_MACHINE
 from sfg.controller.engine.sync import Sync
+from sfg.controller.operations import admission
+from sfg.controller.operations.inbox import check_encoding as check_encoding
 from sfg.gitstore.records import Home
 from sfg.gitstore.remote import RemoteError
 from sfg.gitstore.repository import Repository
@@ -44,11 +46,6 @@ def options(
 ) -> dict[str, object]:
     given = {"allow_stages": allow, "auto_rule": auto_rule, "until": until, "budget_usd": usd}
     return {key: value for key, value in given.items() if value is not None}
-
-
-def check_encoding(*typed: str) -> None:
-    if any(text != text.encode(errors="replace").decode() for text in typed):
-        raise SfgError("An argument is not valid UTF-8. Check the terminal's encoding.")
 
 
 def from_root(repo: Repository, typed: str) -> str:
@@ -121,13 +118,8 @@ def submission(store: Store, catalog: Catalog, ask: Ask) -> Submission:
         "task": _task(catalog, ask),
         **ask.fields,
     }
-    name = ask.run_id or f"{names.slug(names.stem(ask.pipeline))[:70]}-{os.urandom(3).hex()}"
-    asked = from_node(name, Node.of(fields, SOURCE))
-    if asked.request is None or (plan := catalog.plan(asked.request, asked.node, Report())) is None:
-        return asked
-    # What was typed is in no commit yet, so it is redacted before it enters one.
-    task = known_secrets(repo, catalog.manifest, plan).value(plan.task.written())
-    return from_node(name, Node.of(fields | {"task": task}, SOURCE))
+    name = ask.run_id or admission.fresh_id(ask.pipeline)
+    return admission.submission(store, catalog, name, fields, SOURCE)
 
 
 def _task(catalog: Catalog, ask: Ask) -> Node:

@@ -11,11 +11,9 @@ from datetime import UTC, datetime
 import typer
 from msgspec.structs import replace
 
-from sfg.catalog import names
 from sfg.catalog.errors import SfgError
-from sfg.catalog.reasons import advice_for
 from sfg.catalog.text import listing
-from sfg.controller.cli import asking, operating, prompting
+from sfg.controller.cli import asking, attending, operating, prompting
 from sfg.controller.cli.progress import Progress
 from sfg.controller.cli.screen import Screen
 from sfg.controller.cli.terminal import WaitingError, say, say_json, warn
@@ -25,8 +23,9 @@ from sfg.controller.engine.intents import Intent
 from sfg.controller.engine.loop import Controller, controller
 from sfg.controller.github.demand import ForgeOnDemand
 from sfg.controller.hosts import perform
+from sfg.controller.operations import admission
 from sfg.gitstore import queries, views
-from sfg.gitstore.records import Home, InboxEntry, OrderEntry, Origin, RequestEntry
+from sfg.gitstore.records import Home, InboxEntry, OrderEntry, Origin
 from sfg.gitstore.refs import LostRaceError
 from sfg.gitstore.store import Store
 from sfg.reconcilers import sharing
@@ -74,12 +73,13 @@ def reconcile(
     began = datetime.now(UTC)
     with working(store, as_json, backlog, labels) as (running, progress):
         running.reconcile()
+        has_talked = attending.once(store, running, progress.notice)
     touched = progress.latest()
     waiting = [run for run in store.runs().records.values() if run.state == "waiting"]
     if as_json:
         shown = [*reversed(touched), *(run for run in waiting if run.id not in progress.touched)]
         say_json({"runs": [views.summarize(run, store.is_held(run)) for run in shown]})
-    elif not touched and not running.trouble:
+    elif not (touched or has_talked or running.trouble):
         for notice in queries.unpushed_requests(store):
             warn(notice)
         say("Nothing to do." + " `sfg status --waiting` lists what needs a person." * bool(waiting))
@@ -102,16 +102,14 @@ def watch(store: Store, backlog: Backlog | None, labels: Sequence[str]) -> None:
         if store.remote:
             branch = f"{store.remote}/{store.layout.branch or 'HEAD'}"
         progress.notice(f"Watching {branch} for requests. Ctrl-C stops.")
-        running.watch()
+        with attending.throughout(store.repo.git_dir, progress.notice):
+            running.watch()
 
 
 def run(
     store: Store, ask: asking.Ask, labels: Sequence[str], *, detach: bool, as_json: bool
 ) -> None:
-    if ask.run_id is not None and not names.SLUG.fullmatch(ask.run_id):
-        raise SfgError(
-            f"An id has up to 80 of a-z, 0-9, _ and -. Try --id {names.slug(ask.run_id)}"
-        )
+    admission.check_id(ask.run_id)
     with working(store, as_json, labels=labels) as (running, progress):
         home = asking.home_of(store, running.sync, ask, detach=detach)
         commit = asking.catalog_commit(store, ask, home, progress)
@@ -120,8 +118,7 @@ def run(
         if home == "remote" or not store.remote:
             mark_if_safe(store, running.sync)
         if detach:
-            entry = RequestEntry(run=record.id, request=record.request or {}, catalog_commit=commit)
-            subject = operating.post(store, entry, [commit], home)
+            subject = operating.post(store, admission.entry_for(record), [commit], home)
             operating.report(store, record.id, subject, as_json=as_json)
             return
         if lacking := sharing.lacking_labels(record, running.labels):
@@ -146,7 +143,7 @@ def _judge(
     as_json: bool,
 ) -> Verdict:
     submission = asking.submission(store, running.intake.catalog(commit), ask)
-    if store.record(submission.run_id) or (ask.run_id and operating.request_for(store, ask.run_id)):
+    if admission.is_taken(store, submission.run_id):
         raise SfgError(f"There is a run `{submission.run_id}` already. Choose another --id.")
     origin = Origin(route="cli", author=str(store.repo.user()))
     record, plan = verdict = running.intake.judge(
@@ -156,8 +153,7 @@ def _judge(
         # Nothing was asked of anyone else, so there is nothing to put on record.
         if as_json:
             say_json(views.summarize(record, holder_alive=False))
-        advice = "" if "invalid" in str(record.reason) else f" {advice_for(record.reason)}"
-        raise SfgError(f"The run cannot start ({record.reason}):\n{record.message}{advice}")
+        raise SfgError(admission.why_not(record))
     return verdict
 
 
@@ -183,23 +179,9 @@ def rerun(
     as_json: bool,
 ) -> None:
     """A new run of the same pipeline file as it is today, with the stored task and budgets."""
-    stored = store.load(run_id)
-    if store.objects.entry(stored.tip, "pipeline.json") is None:
-        raise SfgError(f"{run_id} never started, so it has no pipeline or task to run again.")
-    plan, asked = store.plan(stored), stored.state.run.request or {}
-    carried = {
-        key: value
-        for key, value in asked.items()
-        if key in ("base", "runs_on", "deliver", "issue") or key.startswith("budget_")
-    }
-    fields = carried | {"pipeline": plan.path, "task": plan.task.written()} | dict(ask.fields)
-    run(
-        store,
-        ask._replace(pipeline=plan.path, fields=fields),
-        labels,
-        detach=detach,
-        as_json=as_json,
-    )
+    fields = admission.again(store, run_id) | dict(ask.fields)
+    ask = ask._replace(pipeline=str(fields["pipeline"]), fields=fields)
+    run(store, ask, labels, detach=detach, as_json=as_json)
 
 
 def submit(store: Store, entry: InboxEntry, code: list[str], *, go_on: bool, as_json: bool) -> None:
@@ -208,7 +190,7 @@ def submit(store: Store, entry: InboxEntry, code: list[str], *, go_on: bool, as_
     if not go_on or ((run := store.record(entry.run)) and store.is_held(run)):
         operating.report(store, entry.run, subject, as_json=as_json)
         return
-    _drive(store, entry.run, as_json)
+    drive(store, entry.run, as_json)
     cancels = isinstance(entry, OrderEntry) and entry.verb == "cancel"
     _see_through(store, entry.run, as_json, wanted="cancelled" if cancels else "succeeded")
 
@@ -220,7 +202,7 @@ def write_down(store: Store, intent: Intent) -> None:
         running.drive(intent.entry.run, [intent])
 
 
-def _drive(store: Store, run_id: str, as_json: bool, labels: Sequence[str] = ()) -> None:
+def drive(store: Store, run_id: str, as_json: bool, labels: Sequence[str] = ()) -> None:
     with working(store, as_json, labels=labels) as (running, _):
         running.drive(run_id)
     insist_on_remote(running)
@@ -236,7 +218,7 @@ def _see_through(
             attended and store.takes_letters(run.home) and prompting.ask_about_gates(store, run_id)
         ):
             break
-        _drive(store, run_id, as_json, labels)
+        drive(store, run_id, as_json, labels)
     if as_json:
         say_json(queries.run_detail(store, run_id))
     if run.state == "waiting":

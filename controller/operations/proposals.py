@@ -13,7 +13,7 @@ from sfg.catalog.tree import check_size, resolve
 from sfg.controller.agents.caller import Caller
 from sfg.controller.engine.environment import known_secrets
 from sfg.controller.engine.personal import THIS_MACHINE
-from sfg.gitstore.code import _is_in_use
+from sfg.gitstore.code import is_in_use
 from sfg.gitstore.objects import EXECUTABLE, FILE, SFG, TREE, Identity, Objects
 from sfg.gitstore.refs import LostRaceError, Refs, Update
 from sfg.gitstore.trees import CommitTree
@@ -90,7 +90,7 @@ def _check_branch(caller: Caller, branch: str, base: str) -> None:
     default = repo.default_branch(store.remote) if store.remote else None
     if branch in (store.layout.branch, store.watched_layout().branch, default):
         raise SfgError(f"{branch} is the watched branch, so nothing can be proposed on it.")
-    if _is_in_use(repo, f"refs/heads/{branch}"):
+    if is_in_use(repo, f"refs/heads/{branch}"):
         raise SfgError(f"{branch} is checked out. Nothing is added to it until it is not.")
     mark = re.compile(rf"^{_TRAILER}: {re.escape(branch)}$", re.MULTILINE)
     if base != store.watched_tip() and not mark.search(store.objects.commit(base).message):

@@ -1,5 +1,6 @@
 """The one way to list and call sfg's own tools. This module is an `agents.caller.Registry`."""
 
+import json
 import pkgutil
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -52,11 +53,16 @@ def call(name: str, arguments: dict[str, Any], caller: "Caller") -> Any:
     from pydantic import ValidationError
 
     from sfg.controller.operations.bounds import fitted
+    from sfg.controller.operations.calling import is_person
 
-    is_agent = caller.agent is not None or caller.session is not None
-    if is_agent and name in OPERATIONS and OPERATIONS[name].is_for_operators:
-        raise AgentError(Code.APPROVAL_FORBIDDEN, f"Only a person may call {name}.")
+    if name in OPERATIONS and OPERATIONS[name].is_for_operators and not is_person(caller):
+        message = f"Only a person may call {name}: no agent, and nothing inside a stage."
+        raise AgentError(Code.APPROVAL_FORBIDDEN, message)
     model, function = _find(name)
+    try:
+        json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode()
+    except (ValueError, RecursionError):
+        raise SfgError("Bad arguments. They must be plain JSON, in valid UTF-8.") from None
     try:
         parsed = model.model_validate(arguments)
     except ValidationError as error:

@@ -1,0 +1,13 @@
+"""A controller for one run, with no terminal. The tool `wait_run` starts it."""
+
+import sys
+
+from sfg.catalog.errors import SfgError
+from sfg.controller.cli import driving
+from sfg.controller.cli.parameters import open_store
+
+if __name__ == "__main__":
+    try:
+        driving.drive(open_store(), sys.argv[1], as_json=False)
+    except SfgError as error:
+        sys.exit(str(error))

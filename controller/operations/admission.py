@@ -1,0 +1,65 @@
+"""A request that is in no file, on its way to admission. Verbs and tools both make it here."""
+
+import os
+from typing import Any
+
+from sfg.catalog import names
+from sfg.catalog.catalog import Catalog
+from sfg.catalog.document import Node
+from sfg.catalog.errors import SfgError
+from sfg.catalog.findings import Report
+from sfg.catalog.reasons import advice_for
+from sfg.catalog.submission import Submission, from_node
+from sfg.controller.engine.environment import known_secrets
+from sfg.controller.operations.inbox import request_for
+from sfg.gitstore.records import RequestEntry, RunRecord
+from sfg.gitstore.store import Store
+
+
+def fresh_id(pipeline: str) -> str:
+    return f"{names.slug(names.stem(pipeline))[:70]}-{os.urandom(3).hex()}"
+
+
+def check_id(run_id: str | None, way: str = "--id") -> None:
+    if run_id is not None and not names.SLUG.fullmatch(run_id):
+        raise SfgError(f"An id has up to 80 of a-z, 0-9, _ and -. Try {way} {names.slug(run_id)}")
+
+
+def is_taken(store: Store, run_id: str) -> bool:
+    return bool(store.record(run_id) or request_for(store, run_id))
+
+
+def submission(
+    store: Store, catalog: Catalog, name: str, fields: dict[str, Any], source: str
+) -> Submission:
+    """`source` stands in the place of a file's name, in findings."""
+    asked = from_node(name, Node.of(fields, source))
+    if asked.request is None or (plan := catalog.plan(asked.request, asked.node, Report())) is None:
+        return asked
+    # What was typed is in no commit yet, so it is redacted before it enters one.
+    task = known_secrets(store.repo, catalog.manifest, plan).value(plan.task.written())
+    return from_node(name, Node.of(fields | {"task": task}, source))
+
+
+def again(store: Store, run_id: str) -> dict[str, Any]:
+    """A request for the same pipeline file, with the stored task and budgets, and no grants."""
+    stored = store.load(run_id)
+    if store.objects.entry(stored.tip, "pipeline.json") is None:
+        raise SfgError(f"{run_id} never started, so it has no pipeline or task to run again.")
+    plan, asked = store.plan(stored), stored.state.run.request or {}
+    carried = {
+        key: value
+        for key, value in asked.items()
+        if key in ("base", "runs_on", "deliver", "issue") or key.startswith("budget_")
+    }
+    return carried | {"pipeline": plan.path, "task": plan.task.written()}
+
+
+def why_not(refused: RunRecord) -> str:
+    advice = "" if "invalid" in str(refused.reason) else f" {advice_for(refused.reason)}"
+    return f"The run cannot start ({refused.reason}):\n{refused.message}{advice}"
+
+
+def entry_for(judged: RunRecord) -> RequestEntry:
+    request = judged.request or {}
+    return RequestEntry(run=judged.id, request=request, catalog_commit=judged.catalog_commit)

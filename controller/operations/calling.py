@@ -1,0 +1,83 @@
+"""What the tools about runs share: who is calling, their arguments, and a fresh view."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from pydantic import AliasChoices, Field
+
+from sfg.catalog.errors import NotFoundError
+from sfg.controller.agents.caller import Caller
+from sfg.controller.agents.settings import is_in_a_stage
+from sfg.controller.engine.sync import syncing
+from sfg.controller.operations import inbox
+from sfg.controller.operations.proposals import author_of
+from sfg.controller.tools.tool import Arguments
+from sfg.gitstore import queries
+from sfg.gitstore.records import Home, InboxEntry
+from sfg.gitstore.remote import RemoteError
+from sfg.gitstore.store import Stored
+
+# Stageflow's spelling is the one that is shown.
+RUN_ID = Field(validation_alias=AliasChoices("runId", "run_id"))
+STAGE_ID = Field(validation_alias=AliasChoices("stageId", "stage_id"))
+AttemptNumber = Annotated[int | None, Field(ge=1, description="Default: the last.")]
+Offset = Annotated[int, Field(ge=0, description="The `next_offset` of the part before.")]
+
+
+class OfRun(Arguments):
+    run_id: Annotated[str, RUN_ID]
+
+
+class OfStage(OfRun):
+    stage_id: Annotated[str, STAGE_ID]
+
+
+class OfRunOrStage(OfRun):
+    stage_id: Annotated[str | None, STAGE_ID] = None
+
+
+class Notices(list[str]):
+    """An observer that keeps what a verb would print."""
+
+    def recorded(self, stored: Stored, notes: Sequence[str]) -> None:
+        self.extend(notes)
+
+    def notice(self, text: str) -> None:
+        self.append(text)
+
+
+def is_person(caller: Caller) -> bool:
+    """Not an agent, and not a program that a stage or an agent's shell has started."""
+    return caller.agent is None and caller.session is None and not is_in_a_stage()
+
+
+def refresh(caller: Caller, run_id: str) -> None:
+    """Before acting on a run. With the remote down, what this clone knows has to do."""
+    if (store := caller.store).remote:
+        with syncing(store, Notices().notice) as sync, contextlib.suppress(RemoteError):
+            if (run := store.record(run_id)) is None or run.home == "remote":
+                sync.fetch()
+            sync.fetch_archived(run_id)
+
+
+def load(caller: Caller, run_id: str) -> Stored:
+    store = caller.store
+    if store.live_tip(run_id) is None:
+        refresh(caller, run_id)
+        queries.check_started(store, run_id)
+        if store.record(run_id) is None and inbox.request_for(store, run_id):
+            raise NotFoundError(f"{run_id} is in the inbox, and has not started. Use wait_run.")
+    return store.load(run_id)
+
+
+def post(
+    caller: Caller, entry: InboxEntry, code: Sequence[str] = (), home: Home = "local"
+) -> dict[str, Any]:
+    """Put an entry in the inbox under the caller's name, and say what will act on it."""
+    store, notices = caller.store, Notices()
+    subject = inbox.post(store, entry, notices.notice, code, home, author_of(caller))
+    held = inbox.is_held(store, entry.run)
+    waiting = "" if held else " So will wait_run, which starts a controller if there is none."
+    note = " ".join([inbox.outlook(subject, held=held) + waiting, *notices])
+    return {"runId": entry.run, "recorded": subject, "held": held, "note": note}
