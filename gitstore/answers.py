@@ -20,6 +20,7 @@ _NO = dict.fromkeys(("reject", "rejected", "no", "n", "false"), "reject")
 _CHOICES = {
     "recovery": {**_YES, **_NO, "retry": "approve", "recover": "approve", "stop": "reject"},
     "loop": {word: word for word in ("extend", "continue", "abandon")},
+    "tool": {**_YES, **_NO, "deny": "reject"},
     "conflict": _NO,
     "manual": _NO,
 }
@@ -31,7 +32,8 @@ _EXAMPLES = {
     "manual": ("reject",),
 }
 EXPECTED = {
-    **dict.fromkeys(("ask", "confirm", "artifact_backed", "grant", "until"), "approve or reject"),
+    **dict.fromkeys(("ask", "confirm", "artifact_backed"), "approve or reject"),
+    **dict.fromkeys(("grant", "until", "tool"), "approve or reject"),
     "escalation": "your own ruling as text, approve (which takes the one proposed) or reject",
     "free_text": "text",
     "multi_question": "a mapping from each question's id to its answer",
@@ -74,6 +76,8 @@ def command(run_id: str, gate: Gate) -> str:
     """What a person types to deal with the gate."""
     if gate.kind == "manual":
         return f"sfg stage open {run_id} {gate.stage}"
+    if gate.kind == "tool":
+        return f"sfg agents approve {run_id} --gate {gate.id}"
     return f"sfg answer {run_id} {gate.id} {example(gate)}"
 
 
@@ -87,15 +91,19 @@ def find_gate(state: RunState, gate_id: str) -> Gate:
 
 def judge(state: RunState, decision: DecisionEntry) -> Answer:
     """The answer, if it counts: for an open gate, about its commit, and in the form it asks."""
-    gate = find_gate(state, decision.gate)
+    return judge_at(find_gate(state, decision.gate), decision)
+
+
+def judge_at(gate: Gate, decision: DecisionEntry) -> Answer:
     if gate.state == "expired":
         raise RefusedAnswerError(f"{gate.id} has expired: the run has moved on.")
     if gate.state == "answered":
         who = gate.decided and (gate.decided.author or gate.decided.path)
         raise RefusedAnswerError(f"{gate.id} has been answered already, by {who or 'someone'}.")
     if len(decision.subject) < 7 or not gate.subject.startswith(decision.subject.lower()):
+        noun = "call" if gate.kind == "tool" else "commit"
         raise RefusedAnswerError(
-            f"The answer is stale: it is about the commit {one_line(decision.subject, 40)}, "
+            f"The answer is stale: it is about the {noun} {one_line(decision.subject, 40)}, "
             f"and {gate.id} is about {gate.subject[:12]}."
         )
     if len(decision.note or "") > MOST_NOTE_CHARACTERS:

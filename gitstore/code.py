@@ -41,7 +41,7 @@ def publish(repo: Repository, refs: Refs, run: RunRecord) -> Publication:
         return Publication(moved=True)
     if changes_nothing(repo, run):
         return Publication(moved=False)
-    if _is_in_use(repo, ref):
+    if is_in_use(repo, ref):
         return Publication(False, f"{branch} is checked out")
     try:
         refs.update([Update(ref, expected if tip else None, result)], durable=True)
@@ -59,7 +59,7 @@ def changes_nothing(repo: Repository, run: RunRecord) -> bool:
     return is_same and run.branch_was in (None, run.base)
 
 
-def _is_in_use(repo: Repository, ref: str) -> bool:
+def is_in_use(repo: Repository, ref: str) -> bool:
     """Whether some worktree has the branch checked out, or is rebasing it."""
     if f"branch {ref}" in repo.git.fields("worktree", "list", "--porcelain", "-z"):
         return True

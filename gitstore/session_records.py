@@ -7,7 +7,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct, field
 
-from sfg.gitstore.records import FORMAT, Gate, Lease, Usage
+from sfg.gitstore.records import FORMAT, Gate, Lease, Origin, Usage
 
 Capture = Literal["off", "metadata", "full"]
 TurnStatus = Literal["running", "waiting", "succeeded", "failed", "cancelled"]
@@ -78,8 +78,13 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True):
     code: str | None = None
     problem: str | None = None
     """The code, in words."""
+    expires_at: datetime | None = None
+    """When the approval that it waits for times out."""
+    stopped_by: Origin | None = None
+    guarded: bool = False
+    """Whether what the model said was searched for guardrail patterns."""
     blocked_by: str | None = None
-    """The guardrail's pattern."""
+    """The pattern that was found."""
     groundedness: Score | None = None
     usage: Usage = field(default_factory=Usage)
     base: str | None = None
@@ -155,6 +160,7 @@ class Session(Struct, frozen=True, kw_only=True):
     published: str | None = None
     """Where sfg last put its branch."""
     lease: Lease | None = None
+    """The process that works on its turn. Anyone may record a decision or a stop."""
     created_at: datetime
     updated_at: datetime
 
@@ -173,6 +179,15 @@ class SessionState(Struct, frozen=True):
     session: Session
     turn: Turn | None = None
     """The last."""
+
+
+class Appointment(Struct, frozen=True, kw_only=True):
+    """When an agent's schedule is next due."""
+
+    format: int = FORMAT
+    cron: str
+    timezone: str
+    at: datetime
 
 
 def agent_of(session_id: str) -> str:

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
 from sfg.catalog.agent_codes import AgentError, Code
 from sfg.catalog.text import one_line, suggestion
-from sfg.gitstore import holders
+from sfg.gitstore import holders, session_views
 from sfg.gitstore.codec import UnreadableRecordError, read_record
 from sfg.gitstore.session_records import Session, SessionState, Step, Turn, agent_of
 from sfg.gitstore.store import Store
@@ -132,3 +133,53 @@ class Sessions:
                     yield self.load(session.id).state
             except (UnreadableRecordError, AgentError):
                 continue
+
+    def innermost(self, state: SessionState) -> SessionState:
+        """The sub-agent that works for the session now, at any depth, or else itself."""
+        seen = {state.session.id}
+        while (step := state.turn and state.turn.open_call) and step.child not in (None, *seen):
+            if self.tip(child := str(step.child)) is None:
+                break
+            seen.add(child)
+            state = self.load(child).state
+        return state
+
+    def outermost(self, state: SessionState) -> SessionState:
+        """The session whose turn this one's is a part of. It is that one that is driven."""
+        while (parent := state.session.parent) and self.tip(parent):
+            above = self.load(parent).state
+            step = above.turn.open_call if above.turn else None
+            is_caller = step is not None and step.child == state.session.id
+            if not is_caller or above.session.depth >= state.session.depth:
+                break
+            state = above
+        return state
+
+    def awaited_by(self, state: SessionState) -> dict[str, Any] | None:
+        inner = self.innermost(state)
+        return session_views.approval(inner.session, inner.turn)
+
+    def approvals(self) -> list[dict[str, Any]]:
+        """All that are pending, oldest first."""
+        asked = (session_views.approval(state.session, state.turn) for state in self.unfinished())
+        return [approval for approval in asked if approval is not None]
+
+    def outcome(self, state: SessionState) -> dict[str, Any]:
+        """The last turn, as whoever sent its message is told of it."""
+        session = state.session
+        return {
+            "session": session.id,
+            "agent": session.agent,
+            "revision": session.revision,
+            **(session_views.turn_json(state.turn, session.id) if state.turn else {}),
+            "branch": session.branch if session.published else None,
+            "approval": self.awaited_by(state),
+        }
+
+    def detail(self, stored: StoredSession, last: int | None) -> dict[str, Any]:
+        session = stored.state.session
+        turns = list(islice(self.turns_backwards(stored), last))
+        return session_views.summary(session, self.is_held(session)) | {
+            "transcript": [session_views.turn_json(turn, session.id) for turn in reversed(turns)],
+            "approval": self.awaited_by(stored.state),
+        }

@@ -34,4 +34,4 @@ def search(patterns: Sequence[str], text: str) -> Hit | None:
     )
     if done.returncode == 0:
         return None
-    return Hit(patterns[int((done.stdout.split() or [0])[-1])], done.returncode == 3)
+    return Hit(patterns[int((done.stdout.split() or ["0"])[-1])], done.returncode == 3)

@@ -136,7 +136,7 @@ def validate(
 def schema(
     kind: Annotated[
         str | None,
-        Argument(help="manifest, pipeline, fragment, stage, task, request, decision or pack."),
+        Argument(help="manifest, pipeline, stage, task, request, agent, eval and so on."),
     ] = None,
     as_json: Annotated[bool, Option("--json", hidden=True)] = True,
 ) -> None:
@@ -304,12 +304,20 @@ def answer(
 ) -> None:
     """Answer a gate."""
     from sfg.controller.cli import driving, operating
+    from sfg.gitstore.sessions import Sessions
 
     if write and go_on:
         raise SfgError(
             "A decision file counts once it is committed, so --continue cannot act on it."
         )
     store = p.open_run(run, fresh=True)
+    if not write and store.record(run) is None and Sessions(store).tip(run):
+        from sfg.controller.cli import chatting
+
+        chatting.decide(
+            store, [run], answer, gate, note, subject=subject, go_on=go_on, as_json=as_json
+        )
+        return
     entry, code = operating.decision(store, run, gate, answer, note, subject)
     if write:
         operating.write_file(store, entry, as_json=as_json)

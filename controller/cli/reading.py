@@ -59,9 +59,15 @@ def _run_page(store: Store, run_id: str) -> Page:
 
 
 def _waiting_page(store: Store, run_id: str | None) -> Page:
+    from sfg.controller.cli import transcripts
+    from sfg.gitstore.sessions import Sessions
+
     runs, unreadable = queries.waiting(store, run_id)
     lines = [line for run in runs for line in ("", render.headline(run), *render.questions(run))]
     gates = [gate for run in runs for gate in run.gates if gate.state == "open"]
+    approvals = [] if run_id else Sessions(store).approvals()
+    lines += (line for asked in approvals for line in ("", *transcripts.question(asked)))
+    gates += (asked["gate"] for asked in approvals)
     lines = lines[1:] or ["Nothing waits for a person."]
     lines += (f"{paint('note', 'yellow')}: {one_line(why, 600)}" for why in unreadable.values())
     return Page(lines, {"runs": runs, "waiting": gates}, list(unreadable.values()))

@@ -1,6 +1,7 @@
 """The controller: observe, let each run's driver decide and act, wait for news, and again."""
 
 import contextlib
+import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
@@ -73,6 +74,8 @@ class Controller:
         self._wrote = self._folded = False
         self.forge: Forge | None = None
         self.stopping = False
+        self.leaving = threading.Event()
+        """Set with `stopping`, for other threads to wait on."""
 
     def reconcile(self) -> None:
         """Work until nothing can move."""
@@ -99,6 +102,7 @@ class Controller:
     def stop(self) -> None:
         """Call off the attempts, keep their work and release the runs. As safe as `wake`."""
         self.stopping = True
+        self.leaving.set()
         self.sync.hurry()
         self.wake()
 

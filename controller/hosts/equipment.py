@@ -134,9 +134,9 @@ def with_catalogs_settings(job: Job) -> Job:
     return replace(job, sandbox=job.sandbox.covering(covers)) if job.sandbox else job
 
 
-def skill(job: Job) -> str | None:
-    """The skill's text. Its folder is copied to where the stage can read it."""
-    if (name := job.stage.skill) is None:
+def skill(job: Job, name: str | None = None) -> str | None:
+    """Its text; by default, the stage's. Its folder is copied to where the stage can read it."""
+    if (name := name or job.stage.skill) is None:
         return None
     copy = job.library / name
     try:

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -17,6 +17,7 @@ from sfg.catalog.providers import Api
 from sfg.catalog.reasons import Reason
 from sfg.controller.engine.host import AttemptError
 from sfg.controller.tools.toolbox import Toolbox
+from sfg.reconcilers.turn.recall import Line
 
 __all__ = [
     "Attempt",
@@ -83,6 +84,16 @@ class Used(NamedTuple):
 Event = Said | Calling | Returned | Used
 
 
+class Chat(NamedTuple):
+    """For a conversational agent. It may have sfg's tools, and none of the host's own."""
+
+    thinking: Literal["off", "low", "medium", "high"]
+    past: Sequence[Line]
+    """For the builtin host. Another is given it as text, with its first message."""
+    stream: Callable[[str], None]
+    """Takes the text as it comes. With none, it is only a sign of life."""
+
+
 @dataclass(kw_only=True)
 class Attempt:
     worktree: Path
@@ -105,6 +116,7 @@ class Attempt:
     report: Callable[[Event], None]
     checkpoint: Callable[[], Awaitable[None]]
     """For a host that makes the model calls itself: returns if the budget allows another."""
+    chat: Chat | None = None
 
 
 class Host(ABC):

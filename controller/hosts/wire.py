@@ -1,6 +1,7 @@
 """What the controller and an agent's worker say to each other: one JSON value to a line."""
 
-from typing import Any
+import os
+from typing import Any, BinaryIO
 
 from msgspec import Struct
 
@@ -67,3 +68,11 @@ class Waits(Struct, frozen=True, tag=True):
 
 LastWord = Emitted | GaveUp | Waits
 Message = MayCall | Called | LastWord
+
+
+def take_pipes() -> tuple[BinaryIO, BinaryIO]:
+    """A worker's stdin and stdout, where no library's print and no child can get at them."""
+    pipes = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    return pipes

@@ -28,10 +28,7 @@ from sfg.gitstore.files import remove
 
 class Worker:
     def __init__(self) -> None:
-        # Nothing that a library prints or a child reads may get mixed up with the messages.
-        self._incoming, self._outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-        os.dup2(2, 1)
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        self._incoming, self._outgoing = wire.take_pipes()
         self._briefing = msgspec.json.decode(self._incoming.readline(), type=wire.Briefing)
         self._sockets: Path | None = None
 

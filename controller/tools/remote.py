@@ -9,8 +9,8 @@ import base64
 import hashlib
 import mimetypes
 import os
-import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import httpx2
@@ -21,25 +21,29 @@ from mcp.client.streamable_http import streamable_http_client
 from sfg.catalog.mcp import Server
 from sfg.catalog.text import one_line
 from sfg.controller.engine.output import Excerpt
-from sfg.controller.tools.tool import RESULT_BYTES, Tool, ToolContext, ToolError
+from sfg.controller.tools.tool import RESULT_BYTES, Tool, ToolContext, ToolError, fit_name
 
 _CONNECT_SECONDS = 30
-# Providers take names of up to 64 characters, and hosts put up to 10 of their own in front.
-_LONGEST_NAME = 54
 _connections: set[asyncio.Task[None]] = set()
 
 
 async def connect(servers: Mapping[str, dict[str, Any]]) -> dict[str, Tool]:
     """The connections last as long as the process."""
-    lists = (_open(name, Server.model_construct(**_fields(s))) for name, s in servers.items())
-    return {tool.name: tool for tools in await asyncio.gather(*lists) for tool in tools}
+    lists = await asyncio.gather(*(tools_of(name, server) for name, server in servers.items()))
+    return {
+        (name := fit_name(f"{server}__{tool.name}")): replace(tool, name=name)
+        for server, tools in zip(servers, lists, strict=True)
+        for tool in tools
+    }
 
 
 def _fields(written: dict[str, Any]) -> dict[str, Any]:
     return {"http_transport" if key == "httpTransport" else key: v for key, v in written.items()}
 
 
-async def _open(name: str, server: Server) -> list[Tool]:
+async def tools_of(name: str, written: dict[str, Any]) -> list[Tool]:
+    """One server's, under the names that it gives them."""
+    server = Server.model_construct(**_fields(written))
     listed: asyncio.Future[list[Tool]] = asyncio.get_running_loop().create_future()
 
     async def hold() -> None:
@@ -97,15 +101,7 @@ def _passed_on(server: str, client: Client, tool: types.Tool) -> Tool:
             raise ToolError(text)
         return text
 
-    return Tool(_name(server, tool.name), tool.description or "", lambda _: tool.input_schema, run)
-
-
-def _name(server: str, tool: str) -> str:
-    whole = f"{server}__{tool}"
-    plain = re.sub(r"[^A-Za-z0-9_-]", "_", whole)
-    if len(plain) <= _LONGEST_NAME:
-        return plain
-    return f"{plain[: _LONGEST_NAME - 7]}_{hashlib.sha256(whole.encode()).hexdigest()[:6]}"
+    return Tool(tool.name, tool.description or "", lambda _: tool.input_schema, run)
 
 
 def _text_of(part: types.ContentBlock, context: ToolContext) -> str:

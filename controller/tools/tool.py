@@ -1,6 +1,8 @@
 """What a tool is, and what it may reach."""
 
+import hashlib
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +17,8 @@ from sfg.controller.engine.envelopes import Shelf
 from sfg.gitstore.records import Exchange, Question
 
 RESULT_BYTES = 50_000
+# Providers take names of up to 64 characters, and hosts put up to 10 of their own in front.
+_LONGEST_NAME = 54
 
 
 class ToolError(Exception):
@@ -87,6 +91,14 @@ def _confined(path: Path, *roots: Path) -> Path:
     if not any(real.is_relative_to(root) for root in roots):
         raise ToolError(f"{path} is outside {' and '.join(map(str, roots))}.")
     return real
+
+
+def fit_name(whole: str) -> str:
+    """A tool's name, as every provider takes it."""
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", whole)
+    if len(plain) <= _LONGEST_NAME:
+        return plain
+    return f"{plain[: _LONGEST_NAME - 7]}_{hashlib.sha256(whole.encode()).hexdigest()[:6]}"
 
 
 class Arguments(BaseModel):

@@ -203,7 +203,7 @@ class Project:
         with contextlib.suppress(OSError):
             while chunk := os.read(ours, 65536):
                 shown += chunk
-                if shown.endswith(b"): "):
+                if shown.endswith((b"): ", b"\n> ")):
                     os.write(ours, f"{lines.pop(0)}\n".encode())
         os.close(ours)
         process.wait()

@@ -1,17 +1,19 @@
 """The builtin host: ask the model, run the tools that it calls, and again."""
 
 import json
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from pydantic_ai import exceptions, messages
-from pydantic_ai.direct import model_request
+from pydantic_ai.direct import model_request, model_request_stream
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
 from sfg.controller.hosts.clients import models
 from sfg.controller.hosts.prompt import REMINDER
-from sfg.controller.hosts.protocol import GO_ON, Host, Said
+from sfg.controller.hosts.protocol import GO_ON, Chat, Host, Said
 from sfg.controller.tools.stage import UNANSWERED
+from sfg.reconcilers.turn.recall import Line
 
 
 class Client(Host):
@@ -31,6 +33,8 @@ class Client(Host):
         )
         kept = self._file.read_bytes().splitlines() if attempt.session else []
         self._history = messages.ModelMessagesTypeAdapter.validate_json(b"[%b]" % b",".join(kept))
+        if attempt.chat:
+            self._history = list(_recalled(attempt.chat.past, attempt.instructions))
 
     async def turn(self, message: str) -> None:
         attempt = self.attempt
@@ -59,19 +63,44 @@ class Client(Host):
         return list(last.parts)
 
     async def _ask(self, *, must_call: bool) -> messages.ModelResponse:
+        parameters = replace(self._parameters, allow_text_output=not must_call)
         try:
-            response = await model_request(
-                self._model,
-                self._history,
-                model_settings={"max_retries": 0},
-                model_request_parameters=replace(self._parameters, allow_text_output=not must_call),
-            )
+            if chat := self.attempt.chat:
+                response = await self._stream(chat)
+            else:
+                response = await model_request(
+                    self._model,
+                    self._history,
+                    model_settings={"max_retries": 0},
+                    model_request_parameters=parameters,
+                )
         except (exceptions.AgentRunError, exceptions.UserError) as error:
             raise models.classify(error) from None
-        self.attempt.report(models.used_by(response, self.attempt.endpoint))
         self.attempt.report(Said(response.text or ""))
+        self.attempt.report(models.used_by(response, self.attempt.endpoint))
         self._history.append(response)
         return response
+
+    async def _stream(self, chat: Chat) -> messages.ModelResponse:
+        async with model_request_stream(
+            self._model,
+            self._history,
+            model_settings={
+                "max_retries": 0,
+                "thinking": False if chat.thinking == "off" else chat.thinking,
+            },
+            model_request_parameters=self._parameters,
+        ) as stream:
+            async for event in stream:
+                match event:
+                    case (
+                        messages.PartStartEvent(part=messages.TextPart(content=text))
+                        | messages.PartDeltaEvent(delta=messages.TextPartDelta(content_delta=text))
+                    ):
+                        chat.stream(text)
+                    case _:
+                        chat.stream("")
+            return stream.get()
 
     async def _call(self, call: messages.ToolCallPart) -> messages.ToolReturnPart:
         text, failed = await self.attempt.tools.call(call.tool_name, call.args_as_dict())
@@ -83,5 +112,22 @@ class Client(Host):
         self._save()
 
     def _save(self) -> None:
+        if self.attempt.chat:
+            return  # Its transcript is in git, and a session is rebuilt from that.
         lists = (messages.ModelMessagesTypeAdapter.dump_json([m]) for m in self._history)
         self._file.write_bytes(b"".join(listed[1:-1] + b"\n" for listed in lists))
+
+
+def _recalled(past: Iterable[Line], instructions: str) -> Iterator[messages.ModelMessage]:
+    for number, line in enumerate(past):
+        if line.role == "user":
+            yield messages.ModelRequest.user_text_prompt(line.text, instructions=instructions)
+        elif line.call is None:
+            yield messages.ModelResponse([messages.TextPart(line.text)])
+        else:
+            name, call_id = line.call.name, f"past{number:05d}"
+            yield messages.ModelResponse(
+                [messages.ToolCallPart(name, line.call.arguments, call_id)]
+            )
+            result = messages.ToolReturnPart(name, line.text, call_id)
+            yield messages.ModelRequest([result], instructions=instructions)

@@ -3,6 +3,7 @@
 import shlex
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ _UNFIT = (
     *("AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "EnterWorktree", "ExitWorktree"),
     *("CronCreate", "CronDelete", "CronList", "ScheduleWakeup", "RemoteTrigger", "Workflow"),
 )
+_OURS = "mcp__sfg__"
 _STATUS = {"authentication_failed": 401, "billing_error": 402, "rate_limit": 429}
 
 
@@ -41,7 +43,7 @@ class Client(Host):
         }
         # Without `alwaysLoad` its tools hide behind a search.
         server: Any = {"command": program, "args": arguments, "alwaysLoad": True}
-        return sdk.ClaudeAgentOptions(
+        options = sdk.ClaudeAgentOptions(
             cli_path=self._launcher() if attempt.command else None,
             cwd=attempt.worktree,
             model=endpoint.model,
@@ -64,6 +66,12 @@ class Client(Host):
             max_buffer_size=limits.HOST_LINE_BYTES,
             stderr=lambda line: print(line, file=sys.stderr, flush=True),
         )
+        if (chat := attempt.chat) is None:
+            return options
+        options = replace(options, tools=[], system_prompt=attempt.instructions)
+        if chat.thinking == "off":
+            return replace(options, thinking={"type": "disabled"})
+        return replace(options, effort=chat.thinking)
 
     def _launcher(self) -> Path:
         """The SDK takes a program, and a command may have arguments too."""
@@ -74,7 +82,9 @@ class Client(Host):
 
     async def _permit(self, call: Any, *_: object) -> Any:
         given, objection = call["tool_input"], None
-        if call["tool_name"] in _EDITS:
+        if self.attempt.chat and not call["tool_name"].startswith(_OURS):
+            objection = "This agent has none of Claude Code's own tools."
+        elif call["tool_name"] in _EDITS:
             path = given.get("file_path") or given["notebook_path"]
             objection = self.attempt.tools.objection(path)
         return {
@@ -135,11 +145,15 @@ class Client(Host):
                 for block in event.content:
                     if isinstance(block, sdk.TextBlock):
                         report(Said(block.text))
-                    elif isinstance(block, sdk.ToolUseBlock) and "mcp__sfg__" not in block.name:
-                        report(Calling(block.id, block.name, block.input))
+                    elif isinstance(block, sdk.ToolUseBlock) and not self._is_served(block.name):
+                        report(Calling(block.id, block.name.removeprefix(_OURS), block.input))
             case sdk.UserMessage(content=list(blocks)):
                 for result in (b for b in blocks if isinstance(b, sdk.ToolResultBlock)):
                     report(Returned(result.tool_use_id, _text(result), bool(result.is_error)))
+
+    def _is_served(self, name: str) -> bool:
+        """Whether the call will reach sfg's tools, which report themselves."""
+        return any(name == _OURS + offer.name for offer in self.attempt.tools.offers())
 
     def _count(self, event: dict[str, Any]) -> None:
         """From the stream, because the result's totals take in the turns before a resume."""
@@ -150,6 +164,8 @@ class Client(Host):
                 self._tokens |= {kind: count for kind, count in usage.items() if count}
             case {"type": "message_stop"}:
                 self.attempt.report(_used(self._tokens))
+            case {"delta": {"type": "text_delta", "text": text}} if self.attempt.chat:
+                self.attempt.chat.stream(text)
             case _:
                 self.attempt.report(Said(""))
 

@@ -1,0 +1,133 @@
+"""What `sfg reconcile` and `sfg watch` do for agents: keep schedules, and see to idle turns."""
+
+import contextlib
+import math
+import threading
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import lru_cache
+
+import tzlocal
+
+from sfg.catalog.agent import Agent
+from sfg.catalog.errors import SfgError
+from sfg.catalog.text import one_line
+from sfg.controller.agents import settings
+from sfg.controller.agents.caller import Registry
+from sfg.controller.agents.conversation import Conversation
+from sfg.controller.agents.ledger import Ledger
+from sfg.gitstore.codec import encode, read_record
+from sfg.gitstore.definitions import Definitions
+from sfg.gitstore.refs import LostRaceError, Refs, Update
+from sfg.gitstore.repository import Repository
+from sfg.gitstore.session_records import Appointment, SessionState
+from sfg.gitstore.sessions import Sessions
+from sfg.gitstore.store import Store
+from sfg.reconcilers.turn import schedule
+
+_AT_ONCE = 4
+
+
+class Attendant:
+    def __init__(
+        self,
+        store: Store,
+        registry: Registry,
+        notice: Callable[[str], None],
+        leave: threading.Event,
+    ) -> None:
+        self._store, self._registry, self._notice, self._leave = store, registry, notice, leave
+        self._sessions = Sessions(store)
+        self._definitions = lru_cache(1)(lambda tip: Definitions(store.repo, tip))
+        self._jobs: dict[str, threading.Thread] = {}
+        self._every = settings.schedule_seconds()
+        self._next_tick = 0.0 if self._every < math.inf else math.inf
+        self.has_worked = False
+
+    def look(self) -> None:
+        self._jobs = {name: job for name, job in self._jobs.items() if job.is_alive()}
+        for state in self._sessions.unfinished():
+            self._guarded(lambda: self._see_to(state))  # noqa: B023
+        if time.monotonic() >= self._next_tick and (tip := self._store.watched_tip_if_any()):
+            self._next_tick = time.monotonic() + self._every
+            kept = self._store.repo.refs(f"{self._store.prefix}schedules/")
+            for agent_id in dict.fromkeys([*self._definitions(tip).ids(), *kept]):
+                self._guarded(lambda: self._keep_schedule(tip, agent_id))  # noqa: B023
+
+    def finish(self) -> None:
+        for job in self._jobs.values():
+            job.join()
+
+    def _guarded(self, work: Callable[[], None]) -> None:
+        """One agent's trouble is no other's."""
+        try:
+            work()
+        except LostRaceError:
+            pass
+        except SfgError as error:
+            self._notice(str(error))
+
+    def _see_to(self, state: SessionState) -> None:
+        session, turn = state.session, state.turn
+        if self._sessions.is_held(session) or turn is None:
+            return
+        if session.lease or (turn.expires_at and turn.expires_at <= datetime.now(UTC)):
+            with contextlib.closing(Ledger.of(self._store, session.id)) as ledger:
+                state = ledger.apply(None).state
+                self._report(state)
+                if state.session.state == "open":
+                    ledger.publish()
+        root = self._sessions.outermost(state)
+        if root.session.state == "open" or self._sessions.is_held(root.session):
+            return
+        if self._sessions.innermost(root).session.state != "waiting":
+            name = root.session.id
+            self._start(name, lambda store: Conversation.of(store, self._registry, name), None)
+
+    def _keep_schedule(self, tip: str, agent_id: str) -> None:
+        store, now = self._store, datetime.now(UTC)
+        ref, agent = f"{store.prefix}schedules/{agent_id}", self._live(tip, agent_id)
+        was = store.repo.ref(ref)
+        kept = read_record(store.objects, was, "next.json", Appointment, ref) if was else None
+        appointment, due = schedule.look(kept, agent, tzlocal.get_localzone_name() or "UTC", now)
+        if appointment == kept or (due and len(self._jobs) >= _AT_ONCE):
+            return
+        commit = None
+        if appointment is not None:
+            tree = store.objects.write_tree({"next.json": encode(appointment)})
+            commit = store.objects.write_commit(tree, [], f"Due at {appointment.at}", now)
+        with contextlib.closing(Refs(store.repo)) as refs:
+            refs.update([Update(ref, was, commit)])  # Of two controllers, one gets past this.
+        if due and agent and agent.schedule:
+            name = f"{agent_id}-{due.astimezone(UTC):%Y%m%dt%H%M%S}"
+
+            def begin(own: Store) -> Conversation:
+                return Conversation.begin(
+                    own, self._registry, agent_id, source="schedule", session_id=name
+                )
+
+            self._start(name, begin, agent.schedule.message)
+
+    def _live(self, tip: str, agent_id: str) -> Agent | None:
+        with contextlib.suppress(SfgError):
+            return self._definitions(tip).live(agent_id).agent
+        return None
+
+    def _start(self, name: str, opened: Callable[[Store], Conversation], text: str | None) -> None:
+        def work() -> None:
+            with opened(Store(Repository(self._store.repo.git_dir))) as conversation:
+                conversation.leave = self._leave
+                conversation.go_on() if text is None else conversation.say(text)
+            self._report(conversation.state)
+
+        if name not in self._jobs and len(self._jobs) < _AT_ONCE:
+            self.has_worked = True
+            self._jobs[name] = threading.Thread(target=self._guarded, args=(work,))
+            self._jobs[name].start()
+
+    def _report(self, state: SessionState) -> None:
+        if (turn := state.turn) is not None:
+            gate = turn.open_gate
+            why = f": {gate.message}" if gate else f": {turn.code}" if turn.code else ""
+            self._notice(one_line(f"{state.session.id}: turn {turn.number} {turn.state}{why}", 400))

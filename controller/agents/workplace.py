@@ -1,0 +1,213 @@
+"""What a session has on this machine while it is in use: a worktree, and a worker in it.
+
+It is laid out as an attempt's is, for a pipeline of one stage. All of it can be thrown away.
+"""
+
+import contextlib
+import math
+import sys
+import threading
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from sfg.catalog.agent import Agent
+from sfg.catalog.errors import SfgError
+from sfg.catalog.manifest import Manifest
+from sfg.catalog.plan import Plan, Stage
+from sfg.catalog.reasons import Reason
+from sfg.catalog.text import one_line
+from sfg.controller.agents import briefing, paths, settings, wire
+from sfg.controller.agents.caller import Registry
+from sfg.controller.engine import logins, processes, workspace
+from sfg.controller.engine.home import Desk, repository_home
+from sfg.controller.engine.host import AttemptError, Job
+from sfg.controller.engine.output import Log
+from sfg.controller.engine.preparation import RunContext, prepare
+from sfg.controller.hosts import equipment
+from sfg.gitstore import holders
+from sfg.gitstore.records import Merged, Usage
+from sfg.gitstore.repository import Repository
+from sfg.gitstore.session_records import Session, Turn
+from sfg.gitstore.worktree import Snapshot
+from sfg.reconcilers.messages import Start
+
+# -P: the worktree is the working directory, and its modules must not shadow the worker's.
+_WORKER = (sys.executable, "-P", "-m", "sfg.controller.agents.worker")
+_DESKS = "session."
+"""No run's id begins so."""
+_STAGE = "chat"
+
+
+class Setting(NamedTuple):
+    session: Session
+    agent: Agent
+    manifest: Manifest
+    registry: Registry
+
+
+class Workplace:
+    def __init__(
+        self,
+        repo: Repository,
+        setting: Setting,
+        holder: str,
+        base: str,
+        report: Callable[[wire.Report], None],
+    ) -> None:
+        """It is set up on a thread of its own. Orders wait for that, and a failure is reported."""
+        self._repo, self._setting, self._report = Repository(repo.git_dir), setting, report
+        session, agent, manifest, _ = setting
+        self.base = base
+        """The commit whose files it has."""
+        self.stop = threading.Event()
+        self._process: processes.Process | None = None
+        self._early: list[wire.Order] = []
+        self._sending = threading.Lock()
+        self._stage, fitted = _stage_of(session, agent, manifest), _fitted(manifest, agent)
+        self._desk = Desk(repository_home(repo), _DESKS + session.id, holder)
+        plan = Plan(id=agent.id, path="", stages=(self._stage,))
+        self._context = RunContext.of(self._repo, self._desk, plan, fitted, session.catalog_commit)
+        self._context.env[settings.SESSION] = session.id
+        self._worktree = self._context.workspace.acquire()
+        library = workspace.scratch_of(self._worktree) / "library"
+        private = (self._desk.home.parent, repo.common_dir)
+        self.grounds = paths.Grounds(self._worktree.path, library, private)
+        self._thread = threading.Thread(target=self._serve)
+        self._thread.start()
+
+    def report(self, usage: Usage) -> None:
+        """As an attempt's `Line`, of which only `stop` is used."""
+
+    def may_call(self) -> bool:
+        return False
+
+    def send(self, order: wire.Order) -> None:
+        with self._sending:
+            if self._process is None:
+                self._early.append(order)
+            elif not self._process.ending:
+                with contextlib.suppress(ValueError):  # It has ended, which is being reported.
+                    self._process.send(msgspec.json.encode(order))
+
+    def _serve(self) -> None:
+        """The thread that starts a sandbox must outlive it."""
+        self._desk.home.mkdir(parents=True, exist_ok=True, mode=0o700)
+        workspace.scratch_of(self._worktree).mkdir(parents=True)
+        log = Log(self._desk.live_log(_STAGE, 1), self._context.redactor)
+        try:
+            _clear_abandoned(self._repo)
+            code = self._run(self._prepare(log))
+            message = f"The agent's process {processes.describe_exit(code)}. {log.last_line()}"
+            self._report(wire.GaveUp(Reason.HOST_CRASHED, message.strip()))
+        except AttemptError as error:
+            self._report(wire.GaveUp(error.reason, error.message))
+        except (SfgError, OSError, msgspec.MsgspecError) as error:
+            self._report(wire.GaveUp(Reason.SETUP_FAILED, str(error)))
+        except processes.StoppedError:
+            pass
+        finally:
+            log.close()
+
+    def _prepare(self, log: Log) -> Job:
+        commit, objects = self.base, self._repo.objects
+        if not has_files(self._setting.agent):
+            epoch = datetime.fromtimestamp(0, UTC)
+            commit = objects.write_commit(objects.write_tree({}), [], "Nothing", epoch)
+        start = Start(
+            stage=_STAGE,
+            attempt=1,
+            definition=self._stage,
+            input=commit,
+            given=Merged(commit=commit),
+        )
+        return prepare(self._context, self._worktree, start, log, self)
+
+    def _run(self, job: Job) -> int:
+        session, agent, manifest, registry = self._setting
+        told, partial = briefing.briefing_for(job, session, agent, registry), b""
+        login = manifest.profile(session.backend).login
+        readable = [Path(p).expanduser() for p in manifest.settings_of(session.backend).readable]
+
+        def hear(chunk: bytes) -> None:
+            nonlocal partial
+            *lines, partial = (partial + chunk).split(b"\n")
+            for report in (msgspec.json.decode(line, type=wire.Report) for line in lines):
+                if isinstance(report, wire.Listed):
+                    briefing.keep_listing(job, report)
+                    continue
+                if isinstance(report, wire.GaveUp) and report.reason == Reason.BAD_KEY:
+                    advice = equipment.credentials_advice(job)
+                    report = wire.GaveUp(report.reason, f"{report.message} {advice}")
+                self._report(report)
+
+        with contextlib.ExitStack() as stack:
+            if login is not None and told.endpoint.key is None:
+                stack.enter_context(logins.lent(login, Path(told.home), job.log.learn))
+            process = job.spawn(_WORKER, converse=True, readable=readable)
+            greeting = threading.Thread(target=self._greet, args=(process, told))
+            greeting.start()
+            stack.callback(greeting.join)
+            return process.wait(job.log.write, math.inf, self.stop, hear)
+
+    def _greet(self, process: processes.Process, told: wire.Briefing) -> None:
+        """On a thread, since a long past fills the pipe before the worker reads it."""
+        with self._sending, contextlib.suppress(ValueError):
+            self._process = process
+            for message in (told, *self._early):
+                process.send(msgspec.json.encode(message))
+
+    def snapshot(self, turn: Turn) -> Snapshot:
+        """All that the turn has changed so far, as one commit."""
+        context, session = self._context, self._setting.session
+        subject = one_line(f"{session.agent}: {turn.message}", 72)
+        message = f"{subject}\n\nSfg-Session: {session.id}\nSfg-Turn: {turn.number}"
+        unscanned = context.manifest.secret_scan.allow
+        taken = self._worktree.snapshot(
+            str(turn.base), message, datetime.now(UTC), context.author, context.redactor, unscanned
+        )
+        self.base = taken.commit
+        return taken
+
+    def close(self) -> None:
+        self.stop.set()
+        self._thread.join()
+        workspace.clear(self._repo, self._desk)
+
+
+def has_files(agent: Agent) -> bool:
+    return bool(agent.builtin_tools or agent.tools.mcp)
+
+
+def _stage_of(session: Session, agent: Agent, manifest: Manifest) -> Stage:
+    is_confined = agent.execution == "sandbox" or manifest.sandbox == "required"
+    return Stage(
+        id=_STAGE,
+        system_prompt=agent.instructions,
+        agent=session.backend,
+        model=session.model,
+        sandbox="required" if is_confined else "off",
+    )
+
+
+def _fitted(manifest: Manifest, agent: Agent) -> Manifest:
+    """Only a shell is given the user's ignored files, and only programs need the set-up."""
+    has_shell = "bash" in agent.builtin_tools
+    unneeded: dict[str, object] = {} if has_shell else {"copies": ()}
+    if not (has_shell or agent.tools.mcp):
+        unneeded["setup"] = None
+    worktree = manifest.worktree.model_copy(update=unneeded)
+    return manifest.model_copy(update={"isolation": "worktree", "worktree": worktree})
+
+
+def _clear_abandoned(repo: Repository) -> None:
+    home = repository_home(repo)
+    for path in home.glob(f"{_DESKS}*/*/"):
+        if not holders.is_alive(repo, path.name):
+            desk = Desk(home, path.parent.name, path.name)
+            processes.end_processes(desk.tag(_STAGE, 1))
+            with contextlib.suppress(OSError):  # Another process may be at it too.
+                workspace.clear(repo, desk)

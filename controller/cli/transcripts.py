@@ -1,0 +1,112 @@
+"""Conversations as text: the list of them, one of them, and what they wait for."""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from sfg.catalog.agent_codes import AgentError, Code
+from sfg.catalog.errors import SfgError
+from sfg.catalog.text import count, dollars, one_line, printable
+from sfg.controller.cli.terminal import paint, say, say_json, table, warn
+from sfg.gitstore import session_views
+from sfg.gitstore.session_records import ModelStep, ToolStep, Turn, agent_of
+from sfg.gitstore.sessions import Sessions
+from sfg.gitstore.store import Store
+
+
+def session_in(names: Sequence[str]) -> str:
+    """Stageflow's verbs name the agent first. Here a session's id says whose it is."""
+    if len(names) > 2:
+        raise SfgError("Name one session.")
+    if len(names) == 2 and agent_of(names[1]) != names[0]:
+        message = f"{one_line(names[0])} has no session `{one_line(names[1])}`."
+        raise AgentError(Code.SESSION_NOT_FOUND, message)
+    return names[-1]
+
+
+def call_line(step: ToolStep) -> str:
+    arguments = one_line(json.dumps(step.call.arguments, ensure_ascii=False), 120)
+    fate = step.code or ("failed" if step.outcome == "ran" and step.failed else step.outcome)
+    if (gate := step.gate) and gate.decided and gate.answer:
+        verb = "approved" if gate.answer.choice == "approve" else "denied"
+        by = f"{verb} by {gate.decided.author}"
+        fate = by if fate in (verb, "ran") else f"{by}, {fate or step.state}"
+    where = f" in {step.child}" if step.child else ""
+    return one_line(f"→ {step.call.grant} {arguments}: {fate or step.state}{where}", 400)
+
+
+def question(approval: dict[str, Any]) -> list[str]:
+    """The whole call, since that is what an approval is for."""
+    gate, session = approval["gate"], approval["session"]
+    title = f"{gate.id} {approval['agent']} asks to call {one_line(approval['tool'])}"
+    lines = [f"{paint('?', 'yellow')} {title}"]
+    for name, value in approval["arguments"].items():
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        first, *rest = printable(text).split("\n")
+        lines += [f"    {one_line(name)}: {first}", *(f"      │ {line}" for line in rest)]
+    until = f"{approval['expires_at'].astimezone():%Y-%m-%d %H:%M}"
+    return [*lines, f"    Until {until}: {gate.command}, or: sfg agents deny {one_line(session)}"]
+
+
+def listing(store: Store, agent: str | None, status: str | None, *, as_json: bool) -> None:
+    sessions = Sessions(store)
+    found, unreadable = sessions.listed(agent)
+    every = (session_views.summary(session, sessions.is_held(session)) for session in found)
+    shown = [summary for summary in every if status in (None, summary["state"])]
+    named = {summary["id"] for summary in shown}
+    approvals = [asked for asked in sessions.approvals() if asked["session"] in named]
+    for problem in unreadable:
+        warn(problem)
+    if as_json:
+        return say_json({"sessions": shown, "approvals": approvals})
+    if not shown:
+        return say("No conversations. Start one with `sfg agents chat AGENT`.")
+    rows = [["SESSION", "STATE", "TURNS", "COST", "SOURCE", "LAST", "TITLE"]]
+    rows += (
+        [
+            *(s["id"], s["state"], str(s["turns"]), _cost(s), one_line(s["source"])),
+            f"{s['updated_at'].astimezone():%Y-%m-%d %H:%M}",
+            one_line(s["title"]),
+        ]
+        for s in shown
+    )
+    return say(*table(rows), *(line for asked in approvals for line in ("", *question(asked))))
+
+
+def _cost(summary: dict[str, Any]) -> str:
+    usd = summary["cost_usd"]
+    return count(summary["tokens"], "token") if usd is None else dollars(usd)
+
+
+def show(store: Store, names: Sequence[str], last: int | None, *, as_json: bool) -> None:
+    sessions = Sessions(store)
+    stored = sessions.load(session_in(names))
+    if as_json:
+        return say_json(sessions.detail(stored, last))
+    session = stored.state.session
+    summary = session_views.summary(session, sessions.is_held(session))
+    facts = [f"revision {session.revision}", session.model, _cost(summary), summary["branch"]]
+    about = one_line(" · ".join(filter(None, facts)))
+    say(f"{paint(session.id, 'bold')} {summary['state']}  {about}")
+    for turn in reversed(list(islice(sessions.turns_backwards(stored), last))):
+        say("", *_lines_of(turn))
+    asked = session_views.approval(session, stored.state.turn)
+    return say("", *question(asked)) if asked else None
+
+
+def _lines_of(turn: Turn) -> Iterator[str]:
+    yield from (paint(f"> {line}", "cyan") for line in printable(turn.message).splitlines())
+    for step in turn.steps:
+        if isinstance(step, ModelStep):
+            yield from printable(step.text).splitlines()
+        else:
+            yield paint(call_line(step), "dim")
+    if turn.groundedness:
+        yield paint(f"Groundedness: {turn.groundedness.value:.2f}", "dim")
+    if turn.state in ("failed", "cancelled"):
+        yield paint(one_line(ending(turn), 1200), "red")
+
+
+def ending(turn: Turn) -> str:
+    return f"{turn.problem} [{turn.code}]" if turn.code else f"The turn is {turn.state}."
