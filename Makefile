@@ -20,9 +20,10 @@ lint: $(READY)  ## Format, lint, types and layers.
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(READY)  ## Time whole sfg processes, and the dashboard's pages.
+bench: $(READY)  ## Time whole sfg processes, the dashboard's pages, and a conversation.
 	@$(BIN)/python scripts/bench.py
 	@$(BIN)/python scripts/bench_dashboard.py
+	@$(BIN)/python scripts/bench_agents.py
 
 screenshot: $(READY)  ## Take the README's picture again. It needs Chromium.
 	@PYTHONPATH=tests $(BIN)/python tests/web/screenshot.py docs/dashboard.png

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+from sfg.catalog.errors import SfgError
 from sfg.catalog.text import listing, printable
 from sfg.controller.agents import operating
 from sfg.controller.cli.terminal import say, say_json, warn
 from sfg.controller.cli.transcripts import session_in
 from sfg.gitstore import erasure, session_sharing
 from sfg.gitstore.records import Origin
+from sfg.gitstore.remote import RemoteError
 from sfg.gitstore.session_records import Session
 from sfg.gitstore.sessions import Sessions
 from sfg.gitstore.store import Store
@@ -22,13 +24,15 @@ def _family(store: Store, names: Sequence[str]) -> list[Session]:
     return family
 
 
-def delete(store: Store, names: Sequence[str], *, as_json: bool) -> None:
-    family, sessions = _family(store, names), Sessions(store)
+def delete(store: Store, names: Sequence[str], *, here: bool, as_json: bool) -> None:
+    family = _family(store, names)
     ids = [session.id for session in family]
     for session in (session for session in family if session.state != "open"):
         operating.stop(store, session.id, Origin(route="cli", author=str(store.repo.user())))
-    pushed = [name for name in ids if store.on_remote(sessions.ref(name))]
-    unpublished = session_sharing.unpublish(store, pushed) if pushed else []
+    try:
+        unpublished = session_sharing.unpublish(store, ids) if store.remote and not here else []
+    except RemoteError as error:
+        raise SfgError(f"{error}\nNothing is deleted. --here leaves the remote alone.") from None
     erasure.erase(store, ids)
     branches = (name for s in family for name in (s.branch, s.proposal_branch))
     kept = [name for name in branches if store.repo.ref(f"refs/heads/{name}")]

@@ -91,12 +91,16 @@ def stop(names: Named, as_json: p.Json = False) -> None:
 
 
 @app.command()
-def delete(names: Named, as_json: p.Json = False) -> None:
+def delete(
+    names: Named,
+    here: Annotated[bool, Option("--here", help="Only in this clone.")] = False,
+    as_json: p.Json = False,
+) -> None:
     """Delete a conversation for good, with its sub-agents' and its copy on the remote."""
     from sfg.controller.cli import keeping
 
     with coded_errors(as_json):
-        keeping.delete(p.open_store(), names, as_json=as_json)
+        keeping.delete(p.open_store(), names, here=here, as_json=as_json)
 
 
 @app.command()

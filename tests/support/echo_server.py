@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 from mcp.server.mcpserver import MCPServer
 
@@ -20,6 +21,9 @@ def variable(name: str) -> str:
     return f"{name} is {'set' if name in os.environ else 'unset'}"
 
 
+if "ECHO_STARTS" in os.environ:
+    with Path(os.environ["ECHO_STARTS"]).open("a") as starts:
+        print(os.getpid(), file=starts)
 if len(sys.argv) > 1:
     server.run(sys.argv[1], host="127.0.0.1", port=int(sys.argv[2]))
 else:
