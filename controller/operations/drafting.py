@@ -1,5 +1,6 @@
 """Writing one YAML file of the catalog: it must be of its kind, and valid, to be proposed."""
 
+import io
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
@@ -73,7 +74,7 @@ class Draft:
         if (content := self.catalog.tree.read(path)) is None:
             raise NotFoundError(f"There is no file `{one_line(path)}` in the committed catalog.")
         try:
-            return content.decode("utf-8-sig").replace("\r\n", "\n")
+            return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
         except UnicodeDecodeError:
             raise SfgError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from sfg.catalog.catalog import Catalog
-from sfg.catalog.errors import SfgError
+from sfg.catalog.errors import NotFoundError, SfgError
 from sfg.catalog.findings import Report
 from sfg.catalog.text import one_line
 from sfg.catalog.trigger import check_trigger
@@ -45,7 +45,13 @@ def _described(catalog: Catalog, path: str) -> dict[str, Any]:
 
 
 def _path(draft: Draft, name: str) -> str:
-    return draft.existing("trigger", locate(draft.catalog, "trigger", name))
+    try:
+        return draft.existing("trigger", locate(draft.catalog, "trigger", name))
+    except NotFoundError as error:
+        # `sfg validate` does not read these files, so the faults that hide an id are told here.
+        described = (_described(draft.catalog, path) for path in draft.catalog.files("trigger"))
+        faults = [found["errors"][0] for found in described if "id" not in found]
+        raise NotFoundError("\n".join([str(error), *faults[:5]])) from None
 
 
 @operation()

@@ -161,6 +161,11 @@ def test_a_trigger_is_written_and_switched_and_never_fires(project, agent):
     assert "Triggers are not built" in agent.refusal("fire_trigger", id="nightly")
 
 
+def test_a_trigger_that_cannot_be_read_is_explained(project, agent):
+    project.commit({"n.trigger.yaml": TRIGGER.replace("kind:", "\tkind:").encode()})
+    assert "indented with a tab" in agent.refusal("get_trigger", id="nightly")
+
+
 def test_stageflows_triggers_have_a_valid_shape(project, agent):
     files = list(need_samples().rglob("*.trigger.yaml"))
     project.commit({f"{n}.trigger.yaml": file.read_bytes() for n, file in enumerate(files)})
