@@ -16,7 +16,6 @@ from sfg.gitstore import packs
 from sfg.gitstore.git import Git
 from sfg.gitstore.objects import SFG, SUBMODULE, TREE, ObjectError, Objects
 from sfg.gitstore.refs import Refs, Update
-from sfg.gitstore.repository import Repository
 from sfg.gitstore.sessions import SESSION_ID, Sessions
 from sfg.gitstore.store import Store
 
@@ -29,10 +28,18 @@ class _Named(msgspec.Struct):
 
 def drop(store: Store, session_ids: Sequence[str]) -> None:
     """Only the refs, all or none. Git prunes the objects in its own time."""
-    names = [ref for name in session_ids for ref in _refs_of(store, name)]
-    if updates := [Update(ref, tip, None) for ref in names if (tip := store.repo.ref(ref))]:
+    _move(store, _removals(store, session_ids))
+
+
+def _removals(store: Store, session_ids: Sequence[str]) -> list[Update]:
+    names = dict.fromkeys(ref for name in session_ids for ref in _refs_of(store, name))
+    return [Update(ref, tip, None) for ref in names if (tip := store.repo.ref(ref))]
+
+
+def _move(store: Store, updates: Sequence[Update]) -> None:
+    if updates:
         with contextlib.closing(Refs(store.repo)) as refs:
-            refs.update(list(dict.fromkeys(updates)), durable=True)
+            refs.update(updates, durable=True)
 
 
 def _refs_of(store: Store, session_id: str) -> Iterator[str]:
@@ -50,19 +57,23 @@ def erase(store: Store, session_ids: Sequence[str]) -> None:
     # Nothing that a partial clone lacks is fetched, and no replacement hides an object.
     env = {"GIT_DIR": str(repo.git_dir), "GIT_ALLOW_PROTOCOL": "", "GIT_NO_REPLACE_OBJECTS": "1"}
     git = Git(repo.git_dir, env)
-    drop(store, session_ids)
+    objects, removals = Objects(repo.git_dir), _removals(store, session_ids)
+    # First, so that their own reflogs have gone when the other holders are looked for.
+    _move(store, removals)
+    if why := _why_held(git, objects, wanted):
+        _move(store, [Update(ref, None, tip) for ref, tip, _ in removals])
+        raise SfgError(f"Nothing is deleted here, since the text would stay. {why}")
     repo.private_dir.mkdir(exist_ok=True)
     with (repo.private_dir / "erasure").open("w") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
-        if doomed := _own_objects(git, Objects(repo.git_dir), wanted):
+        if doomed := _own_objects(git, objects, wanted):
             packs.remove(git, repo.common_dir, doomed)
             if not _every_object(git).keys().isdisjoint(doomed):
                 raise SfgError(
                     "The conversation is deleted, but git still has some of its text: in a "
                     "repository that this one borrows objects from, or because `git gc` ran "
-                    "meanwhile. Delete it there, or here again."
+                    "meanwhile. Delete it there, or run `git gc --prune=now`."
                 )
-    _insist_on_no_holder(git, repo, wanted)
 
 
 def _every_object(git: Git) -> dict[str, str]:
@@ -121,15 +132,15 @@ def _session_in(objects: Objects, commit: str) -> str | None:
     return None
 
 
-def _insist_on_no_holder(git: Git, repo: Repository, wanted: Collection[str]) -> None:
+def _why_held(git: Git, objects: Objects, wanted: Collection[str]) -> str | None:
     """Whatever reaches any commit of a conversation reaches its first, which has no parent."""
     for first in git.text("rev-list", "--max-parents=0", *_EVERY_ROOT).split():
-        if (name := _session_in(repo.objects, first)) in wanted:
+        if (name := _session_in(objects, first)) in wanted:
             refs = git.text("for-each-ref", "--format=%(refname)", "--contains", first).split()
-            holder, remedy = listing(refs), "Delete that"
-            if not refs:
-                holder, remedy = "a HEAD or a reflog", "Move on from it, drop it with `git reflog`"
-            raise SfgError(
-                f"{name} is deleted, but its text stays while {holder} leads to it. {remedy}, "
-                "and then delete the conversation again."
+            if refs:
+                return f"{name} is also reached from {listing(refs)}. Delete that first."
+            return (
+                f"{name} is also reached from a HEAD or a reflog. Check something else out, and "
+                "use `git reflog delete` on the entries that move to it and from it."
             )
+    return None

@@ -1,4 +1,7 @@
-"""Sharing conversations through the manifest's remote. Only on request: `mirror` passes them by."""
+"""Sharing conversations through the manifest's remote. Only on request: `mirror` passes them by.
+
+As for runs, `Store.on_remote` tells where the remote was last seen to have one.
+"""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -52,6 +55,7 @@ def push(store: Store, session_ids: Sequence[str]) -> list[str]:
             if there != stored.tip:
                 moves[name] = Update(ref, there, stored.tip)
         mirror.remote.push(list(moves.values()))
+        mirror.set_refs({store.mirrored(sessions.ref(n)): each.tip for n, each in ours.items()})
     return list(moves)
 
 
@@ -62,6 +66,7 @@ def unpublish(store: Store, session_ids: Sequence[str]) -> list[str]:
         theirs = mirror.remote.tips(f"{sessions.prefix}*")
         refs = {name: ref for name in session_ids if (ref := sessions.ref(name)) in theirs}
         mirror.remote.push([Update(ref, theirs[ref], None) for ref in refs.values()])
+        mirror.set_refs({store.mirrored(sessions.ref(name)): None for name in session_ids})
     return list(refs)
 
 
@@ -71,8 +76,7 @@ def fetch(store: Store) -> Fetched:
     landing = store.mirrored(sessions.prefix)
     with _reaching(store) as (mirror, refs):
         mirror.remote.fetch([f"+{sessions.prefix}*:{landing}*"])
-        arrived = store.repo.refs(landing)
-        for path, theirs in arrived.items():
+        for path, theirs in store.repo.refs(landing).items():
             name = path.rpartition("/")[2]
             if SESSION_ID.fullmatch(name) and sessions.ref(name) == sessions.prefix + path:
                 try:
@@ -80,7 +84,6 @@ def fetch(store: Store) -> Fetched:
                         fetched.updated.append(name)
                 except (AgentError, LostRaceError, UnreadableRecordError) as error:
                     fetched.left[name] = str(error)
-        mirror.set_refs(dict.fromkeys(landing + path for path in arrived))
     return fetched
 
 

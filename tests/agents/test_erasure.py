@@ -104,9 +104,9 @@ def test_what_else_holds_the_text_is_named_and_stays_whole(project):
     talk = Talk(project).add(said(PRIVATE))
     project.git("branch", "copy", REF)
     talk.add(said("later"))
-    with pytest.raises(SfgError, match=r"stays while .*refs/heads/copy"):
+    with pytest.raises(SfgError, match=r"reached from .*refs/heads/copy"):
         erasure.erase(talk.store, [talk.id])
-    assert b"later" not in project.every_object()
+    assert Sessions(talk.store).load(talk.id) == talk.stored
     assert_sound(project)
 
     project.git("checkout", "-q", "copy")
@@ -114,7 +114,7 @@ def test_what_else_holds_the_text_is_named_and_stays_whole(project):
     project.git("branch", "-qD", "copy")
     with pytest.raises(SfgError, match="reflog"):
         erasure.erase(talk.store, [talk.id])
-    project.git("reflog", "expire", "--expire-unreachable=now", "HEAD")
+    project.git("reflog", "delete", "HEAD@{1}", "HEAD@{0}")
     erasure.erase(talk.store, [talk.id])
     assert PRIVATE.encode() not in project.every_object()
 
@@ -171,12 +171,14 @@ def test_a_conversation_reaches_the_remote_only_on_request(team, project):
     assert "sessions" not in clone.refs()
     assert session_sharing.fetch(store_of(clone)) == ([talk.id], {})
     assert Sessions(store_of(clone)).load(talk.id) == talk.stored
-    assert clone.refs().count("sessions") == 1
+    assert talk.store.on_remote(REF) == store_of(clone).on_remote(REF) == talk.stored.tip
+    assert clone.json("status")["remote"]["unpushed"] == []
 
     assert session_sharing.unpublish(talk.store, [talk.id, kept_back.id]) == [talk.id]
     assert team.refs("refs/sfg/sessions/") == []
     assert session_sharing.fetch(store_of(clone)) == ([], {})
     assert Sessions(store_of(clone)).tip(talk.id) == talk.stored.tip
+    assert talk.store.on_remote(REF) is store_of(clone).on_remote(REF) is None
 
 
 def test_sharing_only_moves_forward_and_only_between_turns(team, project):
