@@ -13,7 +13,7 @@ from sfg.gitstore.repository import Repository
 from sfg.gitstore.session_records import Score
 from sfg.gitstore.store import Store
 from support.collector import Collector
-from support.model import serving
+from support.model import KEY, Reply, call, serving
 from support.project import chain, is_running, until
 from support.talks import at, called, session, thought, turn
 
@@ -206,3 +206,35 @@ def test_a_collector_that_refuses_is_only_logged(project):
         assert project.sfg("reconcile").stderr == ""
         until(lambda: not senders(project))
     assert "Failed to export" in (project.home / "traces.log").read_text()
+
+
+@pytest.mark.slow
+def test_a_real_turn_is_sent_after_its_command_has_ended(project, model, collector):
+    helper = {
+        "id": "helper",
+        "name": "Helper",
+        "enabled": True,
+        "instructions": "Help.",
+        "tools": {"builtin": ["read"]},
+        "guardrails": {"block_patterns": ["forbidden"]},
+        "observability": {"otlp": True, "capture": "full"},
+    }
+    project.commit({"agents/helper.agent.yaml": helper, "notes.txt": f"The key is {KEY}."})
+    model.script("helper", call("read", path="notes.txt"), Reply(text="It holds a key."))
+    collector.answering.clear()
+    project.sfg("agents", "chat", "helper", "--message", f"Is {KEY} in the notes?")
+    collector.answering.set()
+    until(lambda: collector.spans and not senders(project))
+
+    root, *rest = collector.spans
+    assert (root.name, root.scope, root.failed) == (
+        "invoke_agent helper",
+        "stageflow.agents",
+        False,
+    )
+    assert [span.name for span in rest] == ["chat", "execute_tool read", "chat", "guardrail"]
+    assert all(root.start <= span.start <= span.end <= root.end for span in rest)
+    assert "It holds a key." in root.attributes["gen_ai.output.messages"]
+    assert "The key is [redacted]" in rest[1].attributes["gen_ai.output.messages"]
+    assert rest[0].attributes["gen_ai.usage.cost_usd"] > 0
+    assert not any(KEY.encode() in body for *_, body in collector.requests)
