@@ -55,14 +55,14 @@ def _gives(shape: type, status: int | str = 200) -> dict[int | str, dict[str, An
 router = APIRouter(prefix="/api", responses=_gives(Problem, "default"))
 
 
-def _json(visit: Visit, value: object) -> Response:
+def answer(visit: Visit, value: object) -> Response:
     content = json.dumps(msgspec.to_builtins(value))
     return Response(content, headers={"ETag": visit.pulse}, media_type="application/json")
 
 
 def _as_status(visit: Visit, value: Struct) -> Response:
     remote = standing.view(visit.store)
-    return _json(visit, asdict(value) | ({"remote": remote} if remote else {}))
+    return answer(visit, asdict(value) | ({"remote": remote} if remote else {}))
 
 
 def _attempt(visit: Visit, run_id: str, stage_id: str, number: int | None) -> Attempt:
@@ -116,7 +116,7 @@ def diff(
     change = Change(store.repo, *queries.ends_of_change(store, store.load(run_id), of, attempt))
     lines = change.patch_lines((page - 1) * _PATCH_LINES, page * _PATCH_LINES + 1)
     following = page + 1 if len(lines) > _PATCH_LINES else None
-    return _json(visit, change.as_json(b"".join(lines[:_PATCH_LINES])) | {"next_page": following})
+    return answer(visit, change.as_json(b"".join(lines[:_PATCH_LINES])) | {"next_page": following})
 
 
 @router.get("/runs/{run_id}/stages/{stage_id}", responses=_gives(Envelope))
@@ -124,13 +124,13 @@ def envelope(
     visit: Visiting, run_id: str, stage_id: str, attempt: AttemptNumber = None
 ) -> Response:
     """`sfg show RUN STAGE`"""
-    return _json(visit, queries.envelope_of(stage_id, _attempt(visit, run_id, stage_id, attempt)))
+    return answer(visit, queries.envelope_of(stage_id, _attempt(visit, run_id, stage_id, attempt)))
 
 
 @router.get("/runs/{run_id}/stages/{stage_id}/checks", responses=_gives(Verification))
 def checks(visit: Visiting, run_id: str, stage_id: str, attempt: AttemptNumber = None) -> Response:
     """`sfg show RUN STAGE --checks`"""
-    return _json(visit, queries.checks_of(stage_id, _attempt(visit, run_id, stage_id, attempt)))
+    return answer(visit, queries.checks_of(stage_id, _attempt(visit, run_id, stage_id, attempt)))
 
 
 @router.get("/runs/{run_id}/stages/{stage_id}/log")
@@ -152,7 +152,7 @@ def log(
     text = "".join(f"{line}\n" for line in shown.items)
     entry = {"stage": stage_id, "attempt": found.number, "state": found.state, "text": text}
     following = page + 1 if page < shown.last else None
-    return _json(visit, {"run": run_id, "logs": [entry], "next_page": following})
+    return answer(visit, {"run": run_id, "logs": [entry], "next_page": following})
 
 
 @router.get("/runs/{run_id}/stages/{stage_id}/artifacts/{name:path}")
@@ -161,7 +161,7 @@ def artifact(
 ) -> Response:
     """`sfg show RUN STAGE ARTIFACT`"""
     found = artifacts_of(visit, run_id, stage_id, _attempt(visit, run_id, stage_id, attempt))
-    return _json(visit, queries.as_json_content(name, found.read(name)))
+    return answer(visit, queries.as_json_content(name, found.read(name)))
 
 
 @router.get("/stats", responses=_gives(Stats))
@@ -169,7 +169,7 @@ def stats(
     visit: Visiting, by: By = "pipeline", days: Days = DAYS, pipeline: Pipeline = None
 ) -> Response:
     """`sfg stats`"""
-    return _json(visit, visit.reader.history.stats(by, days, visit.now.date(), pipeline))
+    return answer(visit, visit.reader.history.stats(by, days, visit.now.date(), pipeline))
 
 
 @router.get("/catalog")
@@ -177,7 +177,7 @@ def catalog(visit: Visiting) -> Response:
     """`sfg validate`, on the watched branch and without its requests."""
     if (checked := visit.reader.checked()) is None:
         raise NotFoundError("The repository has no commits yet.")
-    return _json(visit, checked.validation.as_json())
+    return answer(visit, checked.validation.as_json())
 
 
 @router.get("/catalog/{path:path}")
@@ -186,4 +186,4 @@ def pipeline(visit: Visiting, path: str) -> Response:
     plan, findings = find_pipeline(visit.reader, path)
     if plan is None:
         raise NotFoundError("\n".join(["The pipeline cannot be planned:", *map(str, findings)]))
-    return _json(visit, plan_json(plan))
+    return answer(visit, plan_json(plan))

@@ -10,11 +10,12 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
+from sfg.catalog.agent_codes import AgentError, Code
 from sfg.catalog.errors import NotFoundError, SfgError
 from sfg.catalog.text import printable
-from sfg.web import api, metrics
+from sfg.web import agent_api, api, metrics
 from sfg.web.guard import Guard
-from sfg.web.pages import catalog, gates, insights, runs, stages
+from sfg.web.pages import agents, catalog, gates, insights, runs, sessions, stages
 from sfg.web.visit import Site, Visit
 
 
@@ -22,9 +23,10 @@ def create_app(site: Site, token: str | None = None) -> ASGIApp:
     # FastAPI's own pages of documentation load their scripts from another host.
     app = FastAPI(title="sfg", version=version("sfg"), docs_url=None, redoc_url=None)
     app.state.site = site
-    for pages in (runs, stages, gates, catalog, insights):
+    for pages in (runs, stages, gates, agents, sessions, catalog, insights):
         app.include_router(pages.router, include_in_schema=False)
     app.include_router(api.router)
+    app.include_router(agent_api.router)
     app.include_router(metrics.router)
     app.mount("/static", StaticFiles(packages=[(str(__package__), "static")]))
     app.openapi()["components"] = {"schemas": api.SCHEMAS}
@@ -43,6 +45,8 @@ def _explain(request: Request, error: Exception) -> Response:
             status = 422
             message = " ".join(f"`{e['loc'][-1]}`: {e['msg']}." for e in error.errors())
         case NotFoundError():
+            status, message = 404, str(error)
+        case AgentError(code=Code.NOT_FOUND | Code.SESSION_NOT_FOUND | Code.REVISION_NOT_FOUND):
             status, message = 404, str(error)
         case SfgError():
             status, message = 500, request.app.state.site.reader.why(error)

@@ -31,6 +31,8 @@ def metrics(visit: Visiting) -> Response:
     tokens = gauge("tokens", "Tokens, in and out.", "pipeline")
     gates = gauge("open_gates", "Questions that wait for a person.")
     longest = gauge("oldest_open_gate_seconds", "How long the oldest of them has waited.")
+    approvals = gauge("pending_approvals", "Agents' calls that wait for a person.")
+    approvals.set(len(visit.conversations.asking))
     listing = Listing(visit.store)
     for row in chain(listing.live, listing.archived()):
         pipeline = (row.record and row.record.pipeline) or ""

@@ -2,15 +2,16 @@
 
 import contextlib
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from sfg.catalog import names
+from sfg.catalog.agent_codes import AgentError
 from sfg.catalog.catalog import Catalog
-from sfg.catalog.errors import SfgError
+from sfg.catalog.errors import NotFoundError, SfgError
 from sfg.catalog.layout import Layout
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.mcp import Machine
@@ -18,6 +19,7 @@ from sfg.catalog.validation import Validation, validate
 from sfg.gitstore import queries
 from sfg.gitstore.addresses import GITHUB, host_and_path
 from sfg.gitstore.changes import Change
+from sfg.gitstore.definitions import Definition, Definitions
 from sfg.gitstore.git import GitError
 from sfg.gitstore.history import History
 from sfg.gitstore.objects import PARTIAL
@@ -26,6 +28,7 @@ from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store
 from sfg.gitstore.trees import CommitTree
 from sfg.web.content.diffs import Diff
+from sfg.web.talks import Talks
 
 _REDRAW_SECONDS = 5
 LiveLog = Callable[[str, str, Attempt], Path | None]
@@ -71,6 +74,7 @@ class Reader:
     def _open(self) -> None:
         self.store = Store(self._repo)
         self.history = History(self.store)
+        self.talks = Talks(self.store)
 
     def pulse(self, following: str | None = None) -> str:
         """Changes whenever a page may have. `following` is a run whose live logs count too."""
@@ -80,6 +84,7 @@ class Reader:
         store, now = self.store, datetime.now(UTC)
         tips = store.repo.refs(store.prefix)
         signs: list[object] = [head, tips, store.watched_tip_if_any(), now.date()]
+        signs += self.talks.look(tips)
         if store.remote:
             signs += [store.repo.refs(store.mirror), store.fetched_at()]
         for run in self._unfinished(tips):
@@ -116,9 +121,30 @@ class Reader:
         return Catalog(CommitTree(self._repo, commit)).manifest
 
     def checked(self) -> Checked | None:
-        """The catalog on the watched branch, or else at HEAD. None before the first commit."""
-        commit = self.store.watched_tip_if_any() or self._repo.ref("HEAD")
-        return self._checked_at(commit) if commit else None
+        return self._checked_at(commit) if (commit := self._catalog_commit()) else None
+
+    def _catalog_commit(self) -> str | None:
+        """The watched branch's, or else HEAD. None before the first commit."""
+        return self.store.watched_tip_if_any() or self._repo.ref("HEAD")
+
+    def definitions(self) -> Definitions:
+        if (commit := self._catalog_commit()) is None:
+            raise NotFoundError("The repository has no commits yet.")
+        return Definitions(self._repo, commit)
+
+    def agents(self, also: Iterable[str] = ()) -> list[Definition]:
+        """The project's own first. Those in `also` are listed even if they are archived."""
+        found = []
+        with contextlib.suppress(NotFoundError):
+            definitions = self.definitions()
+            for agent_id in sorted({*definitions.ids(), *also}):
+                with contextlib.suppress(AgentError):
+                    found.append(definitions.get(agent_id))
+        return sorted(found, key=lambda each: (each.archived, each.path is None))
+
+    def usual_model(self) -> str | None:
+        """For an agent that names none."""
+        return self.manifest_at(commit).model if (commit := self._catalog_commit()) else None
 
     def _check(self, commit: str) -> Checked:
         catalog = Catalog(_WithoutRequests(self.store, commit), self._machine)

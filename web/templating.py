@@ -1,6 +1,7 @@
 """The templates, and how they spell values. Everything is escaped unless it is `Markup`."""
 
 import json
+import shlex
 from datetime import UTC, datetime
 from itertools import cycle
 
@@ -69,6 +70,12 @@ def _json(value: object) -> Markup:
     return Highlighter().block(text[:_LONGEST_JSON], "json") + note
 
 
+def _argument(value: object) -> str:
+    """Of a tool call. A text keeps its lines, unless only JSON would show all that is in it."""
+    is_text = isinstance(value, str) and value.strip() and printable(value) == value
+    return str(value) if is_text else json.dumps(value, indent=2, ensure_ascii=False)
+
+
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,
@@ -80,7 +87,9 @@ TEMPLATES = jinja2.Environment(
 )
 TEMPLATES.filters |= {
     "advice": advice_for,
+    "argument": _argument,
     "clipped": _clipped,
+    "command": shlex.join,
     "cost": _cost,
     "counted": count,
     "dollars": dollars,
@@ -95,4 +104,5 @@ TEMPLATES.filters |= {
     "thousands": "{:,}".format,
     "took": _took,
     "verdict": verdict_of,
+    "yaml": lambda text: Highlighter().block(text, "yaml"),
 }

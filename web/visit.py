@@ -13,6 +13,7 @@ from fastapi.responses import HTMLResponse
 from sfg.gitstore.store import Store
 from sfg.web.guard import POLICY
 from sfg.web.reader import Reader
+from sfg.web.talks import NOTHING, Overview
 from sfg.web.templating import TEMPLATES
 
 
@@ -44,6 +45,11 @@ class Visit:
     @property
     def store(self) -> Store:
         return self.site.reader.store
+
+    @property
+    def conversations(self) -> Overview:
+        """They are private, so a static copy has none."""
+        return NOTHING if self.site.exported else self.site.reader.talks.overview
 
     def url(self, *segments: object, **query: object) -> str:
         return (self.site.exported or str)(address(*segments, **query))

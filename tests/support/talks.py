@@ -8,7 +8,15 @@ from msgspec.structs import replace
 from sfg.gitstore.records import Answer, Gate, Origin, Usage
 from sfg.gitstore.refs import Refs
 from sfg.gitstore.repository import Repository
-from sfg.gitstore.session_records import Call, ModelStep, Session, SessionState, ToolStep, Turn
+from sfg.gitstore.session_records import (
+    Call,
+    ModelStep,
+    Score,
+    Session,
+    SessionState,
+    ToolStep,
+    Turn,
+)
 from sfg.gitstore.session_writer import SessionWriter
 from sfg.gitstore.sessions import StoredSession
 from sfg.gitstore.store import Store
@@ -32,7 +40,7 @@ def called(start, grant, arguments=None, *, asked=None, **fields):
     step = {"state": "done", "outcome": "ran", "ended_at": at(start + 1)}
     if asked:
         gate = Gate(
-            id="tool-1",
+            id="call-1",
             stage=None,
             kind="tool",
             state=asked if asked in ("open", "expired") else "answered",
@@ -106,3 +114,68 @@ class Talk:
         with contextlib.closing(Refs(self.store.repo)) as refs:
             refs.update([move])
         self.stored = StoredSession(move.new, state)
+
+
+SLUG = "unguessable0slug0chat"
+HELPER = {
+    "id": "helper",
+    "name": "Release helper",
+    "description": "Looks into failed runs, and mends what it can.",
+    "enabled": True,
+    "instructions": "Find out **why** a run failed.\n\n- Read before you write.\n- Keep it short.",
+    "tools": {
+        "builtin": ["read", "write", "shell"],
+        "mcp": {"pager": ["*"]},
+        "sfg": {"tools": ["get_run", "cancel_run"]},
+    },
+    "approvals": {"ask_first": ["edit", "pager.page", "stageflow.cancel_run"]},
+    "sub_agents": ["finder"],
+    "web_chat": {"slug": SLUG},
+    "schedule": {"cron": "0 9 * * 1-5", "timezone": "Europe/Oslo"},
+}
+
+
+def waiting(command):
+    asked = called(2, "bash", {"command": command}, asked="open")
+    rest = {"state": "waiting", "ended_at": None, "expires_at": at(1800)}
+    return turn("Now run the tests.", None, thought(0), asked, **rest)
+
+
+def build(project):
+    """Three agents, of which two have a broken file, and conversations with all that can happen."""
+    finder = {"id": "finder", "name": "Finder", "instructions": "Find it."}
+    first = HELPER | {"instructions": "Say hello."}
+    project.commit({"sfg.yaml": {"model": "anthropic/claude-sonnet-4-5"}})
+    project.commit({"agents/helper.agent.yaml": first, "agents/finder.agent.yaml": finder})
+    project.commit({"agents/helper.agent.yaml": HELPER, "agents/draft.agent.yaml": "id: [\n"})
+    head = project.commit({"agents/finder.agent.yaml": finder | {"colour": "red"}})
+    reply = "The test `test_fold` failed on **é**. I have mended `slug.py`."
+    refusal = {"outcome": "refused", "code": "agent.path_forbidden", "failed": True}
+    Talk(project, revision=2, code=head, published=head).add(
+        turn(
+            "Why did the nightly run fail?",
+            reply,
+            thought(0, "I will look at the run first."),
+            called(2, "sfg.get_run", {"run_id": "nightly"}, result='{"state": "failed"}'),
+            called(3, "agent:finder", {"message": "Where is it?"}, child="finder-c3"),
+            called(4, "edit", {"path": "slug.py", "new": "fold(\n  text)"}, asked="approve"),
+            called(9, "write", {"path": "agents/helper.agent.yaml"}, result="No.", **refusal),
+            called(10, "pager.page", {"team": "release"}, asked="reject"),
+            thought(15, reply),
+            guarded=True,
+            groundedness=Score(value=0.75, started_at=at(17), ended_at=at(18)),
+        ),
+        turn(
+            "What is the key?",
+            None,
+            thought(0),
+            state="failed",
+            code="agent.guardrail_blocked",
+            problem="The reply matched a guardrail.",
+            blocked_by="sk-\\w+",
+        ),
+        waiting("make test\nmake lint"),
+    )
+    child = Talk(project, "finder-c3", source="agent", parent="helper-a1", capture="off")
+    child.add(turn("Where is it?", "In `slug.py`.", thought(0, "In `slug.py`.")))
+    Talk(project, "helper-b2").add(*(turn(f"Question {n}.", f"Answer {n}.") for n in range(1, 24)))

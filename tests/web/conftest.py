@@ -3,6 +3,7 @@ import contextlib
 import pytest
 
 from support import showcase as sample
+from support import talks
 from support.dashboard import dashboard
 from support.model import ModelServer, serving
 from support.project import Project
@@ -20,6 +21,20 @@ def showcase(tmp_path_factory):
 @pytest.fixture(scope="module")
 def shown(showcase):
     with dashboard(showcase) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def talked(tmp_path_factory):
+    """A project with agents and conversations. It is shared too."""
+    project = Project.create(tmp_path_factory.mktemp("talked").resolve())
+    talks.build(project)
+    return project
+
+
+@pytest.fixture(scope="module")
+def talks_shown(talked):
+    with dashboard(talked) as client:
         yield client
 
 

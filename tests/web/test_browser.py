@@ -1,11 +1,13 @@
 """Real Chromium on real runs."""
 
 import os
+import re
 import shlex
 
 import pytest
 from playwright.sync_api import expect
 
+from support import talks
 from support.dashboard import chromium, crawl
 from support.project import ROOT, chain
 
@@ -28,6 +30,14 @@ VIEWS = [
     "catalog",
     "catalog/feature.pipeline.yaml",
     "insights",
+]
+AGENT_VIEWS = [
+    "agents",
+    "agents/helper",
+    "agents/finder",
+    "sessions/helper-a1",
+    "sessions/helper-a1/turns/1",
+    "sessions/helper-b2?page=2",
 ]
 
 
@@ -158,16 +168,44 @@ def test_script_stays_text(project, serve, page):
     expect(page.locator("main img")).to_have_js_property("naturalWidth", 1)
 
 
+def test_a_conversation_is_live_and_its_script_stays_text(project, serve, page):
+    said = f"{SCRIPT}\n\n[a](javascript:window.ran=1) ![b](https://example.com/b.png)"
+    texts = dict.fromkeys(("name", "description", "instructions"), SCRIPT)
+    project.commit({"agents/helper.agent.yaml": talks.HELPER | texts})
+    talk, web = talks.Talk(project, capture="full", author=SCRIPT), serve(project)
+    page.goto(str(web.base_url))
+    call = talks.called(2, SCRIPT, {SCRIPT: SCRIPT}, result=SCRIPT, code=SCRIPT, child=SCRIPT)
+    talk.add(talks.turn(said, said, talks.thought(0, said), call), talks.waiting(SCRIPT))
+    expect(page.locator("#approvals")).to_contain_text(SCRIPT)
+    expect(page.locator("#approvals time")).to_contain_text(re.compile(r"in \d+ minutes"))
+    for view in ("agents", "agents/helper", "sessions/helper-a1/turns/1", "sessions/helper-a1"):
+        page.goto(f"{web.base_url}{view}")
+        expect(page.locator("main")).to_contain_text(SCRIPT)
+        assert page.locator("main :is(script, img, [onerror], [href^=javascript])").count() == 0
+        assert page.evaluate("window.ran") is None
+
+    expect(page.locator("#approval dd")).to_have_text(SCRIPT)
+    steps = talks.thought(0), talks.called(2, "bash", asked="approve")
+    talk.amend(talks.turn("Go", "All pass.", *steps))
+    expect(page.locator("#turn-2 .reply")).to_have_text("All pass.")
+    expect(page.locator("#approval")).to_have_count(0)
+
+
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 375)])
-def test_axe_finds_no_serious_violation_and_nothing_overflows(shown, page, scheme, width):
+def test_axe_finds_no_serious_violation_and_nothing_overflows(
+    shown, talks_shown, page, scheme, width
+):
     if not AXE.exists():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("`make test` fetches axe-core")
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size({"width": width, "height": 800})
     page.add_init_script(path=AXE)
     found = {}
-    for view in VIEWS:
-        page.goto(f"{shown.base_url}{view}")
+    views = [f"{shown.base_url}{view}" for view in VIEWS]
+    for view in views + [f"{talks_shown.base_url}{view}" for view in AGENT_VIEWS]:
+        page.goto(view)
+        if view not in views:
+            page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
         assert page.evaluate("document.documentElement.scrollWidth") <= width, view
         report = page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")
         assert report["passes"]

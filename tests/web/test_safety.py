@@ -1,14 +1,16 @@
 """It only reads, only for those who may, and only the runs and the catalog."""
 
 import re
+import shutil
 import socket
 
 import pytest
 
-from sfg.web import api, metrics
-from sfg.web.pages import catalog, gates, insights, runs, stages
+from sfg.web import agent_api, api, metrics
+from sfg.web.pages import agents, catalog, gates, insights, runs, sessions, stages
 from support.dashboard import crawl
 from support.project import chain
+from support.talks import Talk, turn
 
 pytestmark = pytest.mark.slow
 TOKEN = "a-token-for-the-tests"
@@ -19,22 +21,36 @@ def files_of(project):
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
 
 
-def test_crawling_every_route_changes_nothing(showcase, serve):
-    before = showcase.refs(), showcase.every_object(), files_of(showcase)
-    web = serve(showcase)
+def test_crawling_every_route_changes_nothing(showcase, project, serve):
+    shutil.copytree(showcase.path, project.path, symlinks=True, dirs_exist_ok=True)
+    Talk(project, "author-a1", revision=0).add(turn("Hello", "Hello"))
+    before = project.refs(), project.every_object(), files_of(project)
+    web = serve(project)
     responses = crawl(web)
     names = {"run_id": "release-1-1", "stage_id": "bump", "path": "release.pipeline.yaml"}
     names["name"] = "slugify-1.1.0.tar"
+    names |= {"agent_id": "author", "session_id": "author-a1", "number": 1}
     for path in web.get("/openapi.json").json()["paths"]:
         address = path.format(**names | ({"stage_id": "package"} if "{name}" in path else {}))
         responses[address] = web.get(address)
 
     assert {a: r.status_code for a, r in responses.items() if r.status_code != 200} == {}
     paths = [address.partition("?")[0] for address in responses]
-    for module in (api, metrics, catalog, gates, insights, runs, stages):
+    for module in (
+        api,
+        agent_api,
+        metrics,
+        agents,
+        catalog,
+        gates,
+        insights,
+        runs,
+        sessions,
+        stages,
+    ):
         for route in module.router.routes:
             assert any(map(route.path_regex.match, paths)), f"{route.path} was not visited"
-    assert (showcase.refs(), showcase.every_object(), files_of(showcase)) == before
+    assert (project.refs(), project.every_object(), files_of(project)) == before
     for response in responses.values():
         policy = response.headers["content-security-policy"]
         assert "default-src 'none'" in policy

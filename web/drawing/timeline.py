@@ -12,7 +12,7 @@ from sfg.gitstore.records import RunState
 
 _MOST_IDLE = 0.25
 """A night's wait for a person would squeeze the work into a line. This is its share at most."""
-_THINNEST = 0.8
+THINNEST = 0.8
 
 
 class Bar(NamedTuple):
@@ -59,7 +59,7 @@ def draw(state: RunState, now: datetime, *, interrupted: bool) -> Timeline:
     moments, places, is_shortened = _scale(work, waits)
 
     def percent(moment: float) -> float:
-        return (100 - _THINNEST) * places[bisect_right(moments, moment) - 1] / (places[-1] or 1)
+        return (100 - THINNEST) * places[bisect_right(moments, moment) - 1] / (places[-1] or 1)
 
     bars = defaultdict(list)
     for spell in (*work, *waits):
@@ -67,7 +67,7 @@ def draw(state: RunState, now: datetime, *, interrupted: bool) -> Timeline:
         outcome = f", {spell.state}" if spell.attempt else ""
         title = f"{spell.name}{outcome}: {span(spell.end - spell.start)}"
         bar = Bar(
-            round(start, 2), round(max(width, _THINNEST), 2), spell.state, title, spell.attempt
+            round(start, 2), round(max(width, THINNEST), 2), spell.state, title, spell.attempt
         )
         bars[spell.stage].append(bar)
     return Timeline(bars, is_shortened)

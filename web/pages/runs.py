@@ -42,6 +42,7 @@ def runs(visit: Visiting, wanted: Wanted, page: PageNumber = 1) -> HTMLResponse:
     return visit.page(
         "runs.html",
         rows=rows,
+        asking=visit.conversations.asking,
         page=page,
         has_more=has_more,
         query=as_query(wanted),

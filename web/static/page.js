@@ -11,8 +11,9 @@ const relative = new Intl.RelativeTimeFormat("en");
 function age(date) {
   const seconds = (Date.now() - date) / 1000;
   if (seconds > 14 * 86400) return date.toLocaleDateString("en", { dateStyle: "medium" });
-  const [unit, size] = UNITS.find(([, size]) => seconds >= size) ?? [];
-  return unit ? relative.format(-Math.floor(seconds / size), unit) : "just now";
+  const [unit, size] = UNITS.find(([, size]) => Math.abs(seconds) >= size) ?? [];
+  if (unit) return relative.format(-Math.trunc(seconds / size), unit);
+  return seconds < -5 ? "within a minute" : "just now";
 }
 
 function elapsed(since) {
