@@ -81,7 +81,7 @@ def _approvals(caller: Caller) -> list[dict[str, Any]]:
             "tool": step.call.grant,
             "arguments": step.call.arguments,
             "opened_at": gate.opened_at,
-            "command": f"sfg agents approve {state.session.id}",
+            "command": answers.command(state.session.id, gate),
         }
         for state in Sessions(caller.store).unfinished()
         if state.turn and (gate := state.turn.open_gate) and (step := state.turn.open_call)
