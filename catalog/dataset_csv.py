@@ -1,4 +1,4 @@
-"""Cases from a spreadsheet: a row each, with columns such as `input.script` and `expected.tools`."""
+"""Cases from a spreadsheet: a row each, with columns such as `input.script`."""
 
 import csv
 import io

@@ -1,10 +1,10 @@
 """An eval with its target and its cases, and all that is wrong with them."""
 
 from collections.abc import Iterator
-from importlib.resources import files
 from typing import NamedTuple
 
-from sfg.catalog import datasets, grants, limits, names
+from sfg.catalog import agent_builtins, datasets, grants, limits, names
+from sfg.catalog.agent import id_at
 from sfg.catalog.catalog import Catalog
 from sfg.catalog.datasets import Case, Row, Scenario
 from sfg.catalog.document import Node
@@ -103,7 +103,7 @@ def _bind(root: Node, report: Report) -> EvalFile | None:
     if header is None or not graders or None in graders:
         return None
     given = header.model_fields_set | {"graders"}
-    return EvalFile.model_construct(given, **dict(header), graders=tuple(graders))
+    return EvalFile.model_construct(given, **dict(header), graders=tuple(filter(None, graders)))
 
 
 def _bind_grader(node: Node, report: Report) -> AnyGrader | None:
@@ -158,8 +158,7 @@ def _check_rules(file: EvalFile, root: Node, report: Report) -> None:
 
 
 def _check_agent(catalog: Catalog, written: Node, report: Report) -> None:
-    built_in = [file.name for file in (files("sfg.catalog") / "agents").iterdir()]
-    known = [names.stem(p) for p in [*catalog.paths, *built_in] if names.kind_of(p) == "agent"]
+    known = [*filter(None, map(id_at, catalog.paths)), *agent_builtins.IDS]
     if (name := str(written.spelling)) not in known:
         hint = suggestion(name, known) or f" Its file would be agents/{one_line(name)}.agent.yaml."
         report.error(written, "eval.invalid_target", f"There is no agent `{one_line(name)}`.{hint}")
