@@ -73,7 +73,7 @@ def _model(agent: Agent, catalog: Catalog) -> Iterator[Remark]:
 
 
 def _names(agent: Agent, catalog: Catalog) -> Iterator[Remark]:
-    servers = mcp.server_names(catalog.tree, catalog._machine) if agent.tools.mcp else []
+    servers = mcp.server_names(catalog.tree, catalog.machine) if agent.tools.mcp else []
     for server in (server for server in agent.tools.mcp if server not in servers):
         message = f"{mcp.PATH} has no server `{server}`.{suggestion(server, servers)}"
         yield Remark(["tools", "mcp", server], "mcp_server_unknown", message)

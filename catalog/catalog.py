@@ -31,7 +31,7 @@ Kind = Literal["pipeline", "task", "trigger"]
 
 class Catalog:
     def __init__(self, tree: FileTree, machine: Machine | None = None) -> None:
-        self.tree, self._machine = WithPacks(tree), machine or Machine()
+        self.tree, self.machine = WithPacks(tree), machine or Machine()
         self._manifest_root = Node.of({}, names.MANIFESTS[0])
         self.manifest_report = Report()
         self.manifest = self._read_manifest() or Manifest()
@@ -123,7 +123,7 @@ class Catalog:
         return None if own.errors else plan
 
     def _compile(self, root: Node, report: Report) -> Plan | None:
-        sources = Sources(self.tree, self.manifest, self._machine)
+        sources = Sources(self.tree, self.manifest, self.machine)
         if (name := pack.pack_of(self.tree, root.path)) is None:
             return compile_pipeline(root, sources, report)
         if (found := self.pack(name, report)) is None:

@@ -75,7 +75,7 @@ class Machine(NamedTuple):
     has_program: Callable[[str], bool] = bool
 
 
-def _declared(tree: FileTree, report: Report) -> dict[str, Node] | None:
+def declared_in(tree: FileTree, report: Report) -> dict[str, Node] | None:
     if not is_present(tree, PATH):
         return {}
     if (root := load(tree, PATH, report, CODE)) is None:
@@ -87,12 +87,12 @@ def _declared(tree: FileTree, report: Report) -> dict[str, Node] | None:
 
 
 def server_names(tree: FileTree, machine: Machine) -> list[str]:
-    return [*(_declared(tree, Report()) or ()), *machine.own_servers()]
+    return [*(declared_in(tree, Report()) or ()), *machine.own_servers()]
 
 
 def project_server(tree: FileTree, name: str) -> Server:
     report = Report()
-    node = (_declared(tree, report) or {}).get(name)
+    node = (declared_in(tree, report) or {}).get(name)
     if node is None or (server := bind(Server, node, report, CODE)) is None:
         raise SfgError(f"It is neither in {PATH} nor among this user's own servers.")
     return server
@@ -105,7 +105,7 @@ def check_servers(named: Iterable[Node], tree: FileTree, machine: Machine, repor
         if name in _RESERVED or not re.fullmatch(r"[\w.-]+", name, re.ASCII):
             message = f"A server cannot be named `{name}`. Rename it, in letters, digits, - and _."
             report.error(reference, "stage.invalid_mcp", message)
-        elif name in machine.own_servers() or (declared := _declared(tree, report)) is None:
+        elif name in machine.own_servers() or (declared := declared_in(tree, report)) is None:
             continue
         elif name not in declared:
             known = [*declared, *machine.own_servers()]

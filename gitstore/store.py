@@ -61,8 +61,9 @@ class Letter(NamedTuple):
 
 
 class Store:
-    def __init__(self, repo: Repository) -> None:
-        self.repo, self.objects = repo, repo.objects
+    def __init__(self, repo: Repository, branch: str | None = None) -> None:
+        """`branch` is watched in HEAD's place, whatever is checked out later."""
+        self.repo, self.objects, self._branch = repo, repo.objects, branch
         head = repo.ref("HEAD")
         self.layout_at = lru_cache(8)(partial(layout_at, repo))
         self.layout = self.layout_at(head) if head else Layout()
@@ -76,6 +77,10 @@ class Store:
         self._union = lru_cache(1)(frozenset[str].union)
         self._archived_at = lru_cache(1)(self._read_archived)
         self.committed_at = lru_cache(1)(partial(Committed, repo))
+
+    def again(self) -> "Store":
+        """Opened anew, for another thread."""
+        return Store(Repository(self.repo.git_dir), self._branch)
 
     def run_ref(self, run_id: str) -> str:
         return f"{self.prefix}runs/{run_id}"
@@ -110,6 +115,7 @@ class Store:
                     "another with `branch`."
                 )
             return tip
+        branch = branch or self._branch
         here = self._tip_of(branch) if branch else self.repo.head()
         named = self.layout_at(here).branch
         return self._tip_of(named) if named else here

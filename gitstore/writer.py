@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from sfg.catalog.text import one_line
 from sfg.gitstore.codec import encode, encode_over
-from sfg.gitstore.objects import TREE, Entry
+from sfg.gitstore.objects import TREE, Entry, Identity
 from sfg.gitstore.records import FORMAT, Gate, Home, InboxEntry, RunState, StageRecord
 from sfg.gitstore.refs import Update
 from sfg.gitstore.store import Letter, Store, Stored
@@ -34,13 +34,19 @@ class Writer:
         self._store, self._objects = store, store.objects
 
     def letter(
-        self, entry: InboxEntry, home: Home, subject: str, now: datetime, code: Sequence[str] = ()
+        self,
+        entry: InboxEntry,
+        home: Home,
+        subject: str,
+        now: datetime,
+        code: Sequence[str] = (),
+        by: Identity | None = None,
     ) -> Update:
-        """An entry under the user's name, with the code commits that it names."""
+        """An entry under the user's name or that of `by`, with the code commits that it names."""
         content = encode({"format": FORMAT} | msgspec.to_builtins(entry))
         tree = self._objects.write_tree({"entry.json": content})
         commit = self._objects.write_commit(
-            tree, code, one_line(subject), now, self._store.repo.user()
+            tree, code, one_line(subject), now, by or self._store.repo.user()
         )
         box = "inbox" if home == "local" else "outbox"
         name = f"{now:%Y%m%dT%H%M%S%f}-{os.urandom(4).hex()}"

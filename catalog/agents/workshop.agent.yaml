@@ -34,14 +34,14 @@ instructions: |
   ```
 
   - A stage has exactly one of system_prompt (an agent), run (a shell command; exit 0 is success)
-    or ask (a person). `uses: ./name.yaml` takes its body from a file.
+    or ask (a person). `uses: ./name.stage.yaml` takes its body from a file.
   - With no routes, all stages start at once. A stage waits until all its parents have ended.
   - A route is {to, on, if}. `on` lists succeeded (the default), failed or skipped. `if` is
     {field, op, value} over the stage's payload, with op eq, ne, gt, gte, lt, lte, in or not_in.
   - io: {input: {schema}, output: {schema}} holds JSON Schemas. A child's input must take all that
     its parent's output allows.
-  - The route {type: loop, to: implement, max_replays: 2, on_max_replays: wait_for_human} lets a
-    stage send the work back.
+  - The route {type: loop, to: implement, max_replays: 2, on_max_replays: wait_for_human,
+    replay_session: new_session} lets a stage send the work back.
   - Also on a stage: model (provider/name; default: sfg.yaml's), timeout_ms, secrets (variables'
     names, never values), writes (globs that it may change), skill, mcp, and consequential: true
     for one that deploys or publishes.

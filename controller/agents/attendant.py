@@ -13,14 +13,14 @@ import tzlocal
 from sfg.catalog.agent import Agent
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import one_line
-from sfg.controller.agents import settings
+from sfg.controller.agents import operating, settings
 from sfg.controller.agents.caller import Registry
 from sfg.controller.agents.conversation import Conversation
 from sfg.controller.agents.ledger import Ledger
 from sfg.gitstore.codec import encode, read_record
 from sfg.gitstore.definitions import Definitions
+from sfg.gitstore.records import Origin
 from sfg.gitstore.refs import LostRaceError, Refs, Update
-from sfg.gitstore.repository import Repository
 from sfg.gitstore.session_records import Appointment, SessionState
 from sfg.gitstore.sessions import Sessions
 from sfg.gitstore.store import Store
@@ -76,8 +76,8 @@ class Attendant:
             with contextlib.closing(Ledger.of(self._store, session.id)) as ledger:
                 state = ledger.apply(None).state
                 self._report(state)
-                if state.session.state == "open":
-                    ledger.publish()
+                ledger.publish()
+            operating.stop_callee(self._store, state, Origin(route="cli"))
         root = self._sessions.outermost(state)
         if root.session.state == "open" or self._sessions.is_held(root.session):
             return
@@ -116,7 +116,7 @@ class Attendant:
 
     def _start(self, name: str, opened: Callable[[Store], Conversation], text: str | None) -> None:
         def work() -> None:
-            with opened(Store(Repository(self._store.repo.git_dir))) as conversation:
+            with opened(self._store.again()) as conversation:
                 conversation.leave = self._leave
                 conversation.go_on() if text is None else conversation.say(text)
             self._report(conversation.state)

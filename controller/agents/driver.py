@@ -26,9 +26,7 @@ from sfg.controller.engine.environment import known_secrets
 from sfg.controller.engine.output import Excerpt
 from sfg.controller.tools.tool import RESULT_BYTES, fit_name
 from sfg.gitstore.records import Lease, Usage
-from sfg.gitstore.repository import Repository
 from sfg.gitstore.session_records import Call, Score, ToolStep, Turn
-from sfg.gitstore.store import Store
 from sfg.reconcilers.turn import messages as m
 from sfg.reconcilers.turn import recall
 
@@ -92,7 +90,7 @@ class Driver:
         if fault := self._overdue() or self._set_up(turn):
             return self.apply(fault)
         due, self._due = self._due, None
-        if due is not None and due is turn.open_call:
+        if due is not None and due == turn.open_call:
             self._make(due.call)
         elif turn.open_call is None:
             self._prompt(turn)
@@ -113,7 +111,9 @@ class Driver:
     def _set_up(self, turn: Turn) -> m.Faulted | None:
         ledger, session = self._ledger, self._ledger.state.session
         base = session.code or str(turn.base)
-        if self._workplace and self._workplace.base != base and has_files(ledger.agent):
+        has_other_files = self._workplace and self._workplace.base != base
+        is_in_another_turn = self._talking not in (turn.number, self._knows)
+        if (has_other_files and has_files(ledger.agent)) or is_in_another_turn:
             self.release()
         if self._workplace is None:
             if fault := unfit_model(session, ledger.manifest):
@@ -216,10 +216,10 @@ class Driver:
         if (operation := grants.operation_of(call.grant)) is None:
             return self._send(wire.Run(call))
         ledger, stop, tell = self._ledger, self._workplace.stop, self._news.put
-        git_dir, session = ledger.store.repo.git_dir, ledger.state.session
+        session = ledger.state.session
 
         def work() -> object:
-            caller = Caller(Store(Repository(git_dir)), ledger.agent, session, stop)
+            caller = Caller(ledger.store.again(), ledger.agent, session, stop)
             return self._registry.call(operation.name, call.arguments, caller)
 
         # On a thread, so that a stop is seen while it waits for a run.

@@ -114,7 +114,7 @@ class Ledger:
                 self._commit(decision, scene.now)
         if decision.refusal is not None:
             raise decision.refusal
-        return decision
+        return self.apply(event, lease) if decision.again else decision
 
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:
@@ -169,7 +169,7 @@ class Ledger:
     def publish(self) -> str | None:
         """Put the session's changes on its branch. Gives what stands in the way, if anything."""
         session, repo = self.state.session, self.store.repo
-        if session.code in (None, session.published) or session.trial is not None:
+        if session.code in (None, session.published) or session.trial or session.state != "open":
             return None
         ref = f"refs/heads/{session.branch}"
         if code.is_in_use(repo, ref):

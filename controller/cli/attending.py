@@ -3,7 +3,6 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sfg.catalog.errors import SfgError
@@ -44,12 +43,13 @@ def once(store: Store, running: Controller, notice: Notice) -> bool:
 
 
 @contextlib.contextmanager
-def throughout(git_dir: Path, notice: Notice) -> Iterator[None]:
-    leave = threading.Event()
+def throughout(repo: Repository, notice: Notice) -> Iterator[None]:
+    """On the branch that is checked out now: to look at another must not start its agents."""
+    leave, store = threading.Event(), Store(Repository(repo.git_dir), repo.current_branch())
     pause = min(_LOOK_SECONDS, settings.schedule_seconds())
 
     def attend() -> None:
-        store, attendant = Store(Repository(git_dir)), None
+        attendant = None
         while not leave.is_set():
             try:
                 if attendant := attendant or _attendant(store, notice, leave):

@@ -165,7 +165,7 @@ def chat(
         seat = _Seat(store, held, wait=wait, as_json=as_json)
         try:
             for text in _messages(held, message):
-                check_encoding(text)
+                check_encoding(text or "")
                 seat.take_turn(text)
                 if held.leave.is_set() or held.state.session.state != "open":
                     break
@@ -175,7 +175,9 @@ def chat(
     seat.exit()
 
 
-def _messages(held: Conversation, message: str | None) -> Iterator[str]:
+def _messages(held: Conversation, message: str | None) -> Iterator[str | None]:
+    if message is None and held.state.session.state == "waiting":
+        yield None  # Its question comes first.
     if message is not None:
         yield sys.stdin.read() if message == "-" else message
     elif not sys.stdin.isatty():

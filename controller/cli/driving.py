@@ -102,7 +102,7 @@ def watch(store: Store, backlog: Backlog | None, labels: Sequence[str]) -> None:
         if store.remote:
             branch = f"{store.remote}/{store.layout.branch or 'HEAD'}"
         progress.notice(f"Watching {branch} for requests. Ctrl-C stops.")
-        with attending.throughout(store.repo.git_dir, progress.notice):
+        with attending.throughout(store.repo, progress.notice):
             running.watch()
 
 

@@ -131,9 +131,9 @@ def show(
     if stage_id is None:
         say_json({stage.id: stage.envelope for stage in queries.stages_in_order(store, stored)})
         return
-    if name is None and stage_id.startswith("stages/") and stage_id.count("/") >= 5:
-        _, stage_id, _, attempt_part, _, name = stage_id.split("/", 5)
-        number = int(attempt_part) if attempt_part.isdecimal() else number
+    if name is None and (address := queries.artifact_address(stage_id)):
+        stage_id, named, name = address
+        number = number if named is None else named
     attempt = queries.find_attempt(queries.find_stage(store, stored, stage_id), number)
     if checks:
         verify = queries.checks_of(stage_id, attempt)

@@ -21,9 +21,9 @@ def fold(store: Store, sync: Sync, keep: int) -> None:
     own = [run for run in old if run.home == "local" and run.id not in shared]
     with contextlib.suppress(LostRaceError, RemoteError):
         for start in range(0, len(own), BATCH):
-            _fold_here(store, sync, own[start : start + BATCH], now)
+            fold_here(store, sync, own[start : start + BATCH], now)
         if shared and sync.may_work() and store.is_marked():
-            sync.in_batches([*shared], lambda ids: _fold_on_remote(store, sync, ids, now))
+            sync.in_batches([*shared], lambda ids: fold_on_remote(store, sync, ids, now))
 
 
 def _entry(store: Store, run_id: str, logs: str | None, now: datetime) -> Folded:
@@ -38,7 +38,7 @@ def _removals(store: Store, entries: Sequence[Folded]) -> list[Update]:
     return runs + [Update(store.log_ref(e.run.id), e.logs, None) for e in entries if e.logs]
 
 
-def _fold_here(store: Store, sync: Sync, runs: Sequence[RunRecord], now: datetime) -> None:
+def fold_here(store: Store, sync: Sync, runs: Sequence[RunRecord], now: datetime) -> None:
     # Folding must neither mark a store nor put a local run where a push would find it.
     index = store.index if store.index.tip and not store.index.is_shared else store.own_index
     entries = [_entry(store, run.id, store.repo.ref(store.log_ref(run.id)), now) for run in runs]
@@ -46,7 +46,7 @@ def _fold_here(store: Store, sync: Sync, runs: Sequence[RunRecord], now: datetim
     sync.refs.update(updates, durable=True)
 
 
-def _fold_on_remote(store: Store, sync: Sync, ids: Sequence[str], now: datetime) -> None:
+def fold_on_remote(store: Store, sync: Sync, ids: Sequence[str], now: datetime) -> None:
     with sync.reaching("the archive") as mirror:
         mirror.fetch_archive(f"{now:%Y-%m}")
         entries = [_entry(store, name, store.on_remote(store.log_ref(name)), now) for name in ids]

@@ -16,7 +16,7 @@ from sfg.controller.engine.host import AttemptError, Job
 from sfg.controller.hosts.protocol import Endpoint
 from sfg.gitstore.files import restore_files
 
-_OWN_SKILLS = ("~/.pi/agent/skills", "~/.agents/skills", "~/.claude/skills")
+OWN_SKILLS = ("~/.pi/agent/skills", "~/.agents/skills", "~/.claude/skills")
 
 
 def endpoint(model: str | None, host: str, manifest: Manifest) -> Endpoint:
@@ -27,7 +27,7 @@ def endpoint(model: str | None, host: str, manifest: Manifest) -> Endpoint:
         return Endpoint(provider=name or None, model=model_name or None)
     own, usual = manifest.providers.get(name) or Provider(), WELL_KNOWN.get(name)
     base_url = own.base_url or (values.get(usual.base_url_env) if usual else None) or None
-    variables = _key_variables(name, manifest)
+    variables = key_variables(name, manifest)
     key = next((values[v].strip() for v in variables if values.get(v)), None)
     if key is None and (own.key_env or not usual or not _can_sign_in(host, manifest)):
         if own.key_env or base_url is None:
@@ -40,7 +40,7 @@ def endpoint(model: str | None, host: str, manifest: Manifest) -> Endpoint:
     )
 
 
-def _key_variables(provider: str, manifest: Manifest) -> tuple[str, ...]:
+def key_variables(provider: str, manifest: Manifest) -> tuple[str, ...]:
     own, usual = manifest.providers.get(provider), WELL_KNOWN.get(provider)
     return (own.key_env,) if own and own.key_env else usual.key_envs if usual else ()
 
@@ -65,7 +65,7 @@ def credentials_advice(job: Job) -> str:
     used = endpoint(job.stage.model, host, manifest)
     if used.key is None:
         return _or_log_in(host, manifest).strip() or f"Check `hosts.{host}.secrets`."
-    names = _key_variables(str(used.provider), manifest)
+    names = key_variables(str(used.provider), manifest)
     return f"Check {' or '.join(names)}." if names else f"Give `{used.provider}` a `key_env`."
 
 
@@ -144,11 +144,11 @@ def skill(job: Job, name: str | None = None) -> str | None:
             if job.catalog.read(path := f"{folder}/{name}/SKILL.md") is not None:
                 restore_files(job.repo.objects, str(job.catalog.folder(f"{folder}/{name}")), copy)
                 return briefs.prose(path, job.catalog.read(path) or b"")
-        for own in (Path(folder, name).expanduser() for folder in _OWN_SKILLS):
+        for own in (Path(folder, name).expanduser() for folder in OWN_SKILLS):
             if (own / "SKILL.md").is_file():
                 shutil.copytree(own.resolve(), copy, symlinks=True)
                 return briefs.prose(str(own / "SKILL.md"), (own / "SKILL.md").read_bytes())
     except SfgError as error:
         raise AttemptError(Reason.MISSING_SKILL, f"The skill {name} is unfit. {error}") from None
-    places = ", ".join((*briefs.SKILL_FOLDERS, *_OWN_SKILLS))
+    places = ", ".join((*briefs.SKILL_FOLDERS, *OWN_SKILLS))
     raise AttemptError(Reason.MISSING_SKILL, f"There is no {name}/SKILL.md in any of {places}.")

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from sfg.catalog.errors import SfgError
 from sfg.controller.agents.caller import Caller
-from sfg.controller.engine.folding import _fold_here, _fold_on_remote, fold
+from sfg.controller.engine.folding import fold, fold_here, fold_on_remote
 from sfg.controller.engine.sync import syncing
 from sfg.controller.operations import calling
 from sfg.controller.operations.operation import operation
@@ -43,9 +43,9 @@ def delete_run(caller: Caller, args: calling.OfRun) -> dict[str, Any]:
         if store.on_remote(store.run_ref(run.id)):
             sync.fetch()
             if sync.may_work() and store.is_marked():
-                _fold_on_remote(store, sync, [run.id], now)
+                fold_on_remote(store, sync, [run.id], now)
         elif run.home == "local":
-            _fold_here(store, sync, [run], now)
+            fold_here(store, sync, [run], now)
     if store.live_tip(run.id):
         raise SfgError(f"{run.id} is not the same here as on the remote. Run `sfg sync` first.")
     return {"archived": [run.id], "note": _FOLDED}

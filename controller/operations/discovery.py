@@ -20,7 +20,7 @@ from sfg.catalog.text import one_line
 from sfg.catalog.tree import UnreadableError
 from sfg.controller.agents.caller import Caller
 from sfg.controller.engine import personal
-from sfg.controller.hosts.equipment import _OWN_SKILLS, _key_variables
+from sfg.controller.hosts.equipment import OWN_SKILLS, key_variables
 from sfg.controller.operations import health
 from sfg.controller.operations.drafting import inside
 from sfg.controller.operations.operation import operation
@@ -143,7 +143,7 @@ def list_providers(caller: Caller, _: Arguments) -> dict[str, Any]:
         {
             "id": name,
             "api": manifest.api_of(name),
-            "key_variables": (variables := _key_variables(name, manifest)),
+            "key_variables": (variables := key_variables(name, manifest)),
             "has_key": any(map(values.get, variables)) if variables else None,
         }
         for name in dict.fromkeys([*manifest.providers, *WELL_KNOWN])
@@ -185,7 +185,7 @@ def _skill_files(catalog: Catalog) -> Iterator[tuple[str, str, bytes]]:
             with contextlib.suppress(UnreadableError):
                 if (content := catalog.tree.read(f"{folder}/{name}/SKILL.md")) is not None:
                     yield folder, name, content
-    for folder in _OWN_SKILLS:
+    for folder in OWN_SKILLS:
         for file in sorted(Path(folder).expanduser().glob("*/SKILL.md")):
             with contextlib.suppress(OSError):
                 yield folder, file.parent.name, file.read_bytes()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
 from sfg.catalog.errors import SfgError
-from sfg.catalog.text import listing, one_line
+from sfg.catalog.text import listing
 from sfg.controller.engine.answering import as_decision
 from sfg.controller.engine.sync import syncing
 from sfg.gitstore import decisions
@@ -115,12 +115,7 @@ def post(
             subject = f"{entry.verb.capitalize()} {entry.run} {entry.stage or ''}".strip()
         case DecisionEntry():
             subject = f"Answer {entry.gate} of {entry.run}"
-    letter = Writer(store).letter(entry, home, subject, now := datetime.now(UTC), code)
-    if by is not None:
-        tree = store.objects.tree_id(str(letter.new))
-        letter = letter._replace(
-            new=store.objects.write_commit(tree, code, one_line(subject), now, by)
-        )
+    letter = Writer(store).letter(entry, home, subject, datetime.now(UTC), code, by)
     with syncing(store, notice) as sync:
         sync.refs.update([letter], durable=True)
         if home == "remote" and (error := sync.send().get(entry.run)):

@@ -36,7 +36,7 @@ class OfServer(Arguments):
 def list_project_mcp(caller: Caller, _: Arguments) -> dict[str, Any]:
     """List the MCP servers that a stage or an agent can name. None is started."""
     tree, own = catalog_at(caller, caller.store.watched_tip()).tree, personal.load().servers
-    mcp._declared(tree, report := Report())
+    mcp.declared_in(tree, report := Report())
     rows = []
     for name in dict.fromkeys(mcp.server_names(tree, personal.THIS_MACHINE)):
         try:

@@ -115,8 +115,10 @@ Event = Message | Decided | Stopped | Scored | Published | FromHolder
 class Decision(NamedTuple):
     state: SessionState
     notes: list[str]
-    execute: ToolStep | None
+    execute: ToolStep | None = None
     """The call to make, once the state is recorded. There is no other way to have one made."""
-    refusal: AgentError | None
+    refusal: AgentError | None = None
     """Why the event did not count. The state may have changed all the same."""
-    durable: bool
+    durable: bool = False
+    again: bool = False
+    """The event has not been looked at. Record this, and bring it once more."""

@@ -14,6 +14,9 @@ def reconcile(state: SessionState, event: m.Event | None, scene: m.Scene) -> m.D
         _lose_holder(draft, "The process that ran the turn has died.")
     if draft.is_busy:
         calls.time_out(draft)
+    if isinstance(event, m.Message) and draft.notes:
+        # Only the last turn is in the state, so its end is recorded before the next begins.
+        return m.Decision(SessionState(draft.session, draft.last), draft.notes, again=True)
     try:
         _record(draft, event)
     except AgentError as error:

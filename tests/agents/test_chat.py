@@ -270,3 +270,20 @@ def test_a_schedule_looks_ahead_first_and_then_fires_once_under_watch(project, m
     [session] = until(lambda: project.json("agents", "sessions", "--status", "open")["sessions"])
     [turn] = project.json("agents", "session", session["id"])["transcript"]
     assert (session["source"], turn["message"], turn["reply"]) == ("schedule", "Tick.", "Tock.")
+
+
+def test_watch_keeps_the_schedules_of_the_branch_that_it_began_on(project, model):
+    def kept():
+        return project.git("for-each-ref", "--format=%(refname:lstrip=3)", "refs/sfg/schedules")
+
+    yearly = {"schedule": {"cron": "@yearly"}}
+    project.commit(agent(**yearly))
+    project.env["SFG_AGENT_SCHEDULE_TICK_INTERVAL_MS"] = "50"
+    project.start("watch")
+    until(kept)
+    project.git("switch", "-qc", "theirs")
+    project.commit(agent("stranger", **yearly))
+    project.git("worktree", "add", "-q", str(project.scratch / "main"), "main")
+    project.at(project.scratch / "main").commit(agent("ours", **yearly))
+    until(lambda: "ours" in kept())
+    assert kept().split() == ["desk", "ours"]

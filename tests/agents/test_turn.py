@@ -51,7 +51,10 @@ class Desk:
         )
         decision = reconcile(self.state, event, scene)
         assert decision.notes or decision.state == self.state, "a change would not be committed"
-        self.state = decision.state
+        was, self.state = self.turn, decision.state
+        assert not was or was.ended or was.number == self.turn.number, "an end would be lost"
+        if decision.again:
+            return self.tell(event, holder=holder)
         self.executed += [decision.execute] * bool(decision.execute)
         return decision.refusal and decision.refusal.code
 
@@ -186,6 +189,13 @@ def test_a_restart_spares_what_has_not_begun_and_never_repeats_a_call():
     assert len(desk.executed) == 1
 
 
+def test_a_message_after_a_crash_first_ends_the_turn_that_was_cut_off():
+    desk = Desk()
+    desk.want("read")
+    desk.restart()
+    assert (desk.chat(), desk.turn.number) == (None, 2)
+
+
 def test_limits_are_tested_as_a_turn_starts():
     by_turns, by_age = Desk(limits={"max_turns": 2}), Desk(limits={"session_minutes": 10})
     by_cost = Desk(limits={"cost_usd": 1})
@@ -301,6 +311,10 @@ class AnyOrder(RuleBasedStateMachine):
     @rule(standing=st.sampled_from(["enabled", "enabled", "disabled", "archived"]))
     def edit_agent(self, standing):
         self.desk.standing = standing
+
+    @rule()
+    def crash(self):
+        self.desk.restart()
 
     @rule()
     def restart(self):
