@@ -19,7 +19,6 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.plan import Plan, Stage
 from sfg.catalog.reasons import Reason
-from sfg.catalog.text import one_line
 from sfg.controller.agents import briefing, paths, settings, wire
 from sfg.controller.agents.caller import Registry
 from sfg.controller.engine import logins, processes, workspace
@@ -163,7 +162,7 @@ class Workplace:
     def snapshot(self, turn: Turn) -> Snapshot:
         """All that the turn has changed so far, as one commit."""
         context, session = self._context, self._setting.session
-        subject = one_line(f"{session.agent}: {turn.message}", 72)
+        subject = f"{session.agent}: changes of turn {turn.number}"  # The message is private.
         message = f"{subject}\n\nSfg-Session: {session.id}\nSfg-Turn: {turn.number}"
         unscanned = context.manifest.secret_scan.allow
         taken = self._worktree.snapshot(

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from pydantic import AliasChoices, Field
+from pydantic import Field
 
 from sfg.catalog.errors import NotFoundError
 from sfg.controller.agents.caller import Caller
@@ -18,23 +18,20 @@ from sfg.gitstore.records import Home, InboxEntry
 from sfg.gitstore.remote import RemoteError
 from sfg.gitstore.store import Stored
 
-# Stageflow's spelling is the one that is shown.
-RUN_ID = Field(validation_alias=AliasChoices("runId", "run_id"))
-STAGE_ID = Field(validation_alias=AliasChoices("stageId", "stage_id"))
 AttemptNumber = Annotated[int | None, Field(ge=1, description="Default: the last.")]
 Offset = Annotated[int, Field(ge=0, description="The `next_offset` of the part before.")]
 
 
 class OfRun(Arguments):
-    run_id: Annotated[str, RUN_ID]
+    run_id: str
 
 
 class OfStage(OfRun):
-    stage_id: Annotated[str, STAGE_ID]
+    stage_id: str
 
 
 class OfRunOrStage(OfRun):
-    stage_id: Annotated[str | None, STAGE_ID] = None
+    stage_id: str | None = None
 
 
 class Notices(list[str]):

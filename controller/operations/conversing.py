@@ -97,13 +97,13 @@ def stop_agent_session(caller: Caller, args: Named) -> dict[str, Any]:
 
 
 class Deciding(Named):
-    gate: str | None = Field(None, description="Only if it is this approval, as in call-1.")
+    gate_id: str | None = Field(None, description="Only if it is this approval, as in call-1.")
     note: str | None = None
 
 
 def _decide(caller: Caller, args: Deciding, answer: str) -> dict[str, Any]:
     store, sessions, by = caller.store, Sessions(caller.store), _origin(caller)
-    state = operating.decide(store, args.session_id, answer, by, gate=args.gate, note=args.note)
+    state = operating.decide(store, args.session_id, answer, by, gate=args.gate_id, note=args.note)
     root = sessions.outermost(state).session
     with Conversation.of(store, registry, root.id, stop=caller.stop) as held:
         held.go_on()

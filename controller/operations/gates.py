@@ -2,10 +2,10 @@
 
 import json
 from collections import Counter
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from msgspec.structs import asdict
-from pydantic import AliasChoices, Field
+from pydantic import Field
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import listing
@@ -20,15 +20,11 @@ from sfg.gitstore.views import GateView
 
 
 class Which(Arguments):
-    run_id: Annotated[str | None, calling.RUN_ID] = None
+    run_id: str | None = None
 
 
 class AtGate(calling.OfRunOrStage):
-    gate_id: str | None = Field(
-        None,
-        validation_alias=AliasChoices("gateId", "gate_id"),
-        description="Needed only if several are open.",
-    )
+    gate_id: str | None = Field(None, description="Needed only if several are open.")
     note: str | None = Field(None, description="Why. The next attempt is told.")
     subject: str | None = Field(None, description="The commit that you reviewed.")
 

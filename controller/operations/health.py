@@ -15,6 +15,7 @@ from sfg.catalog.manifest import Manifest
 from sfg.catalog.plan import Plan, Stage
 from sfg.catalog.text import count, listing
 from sfg.catalog.validation import validate
+from sfg.controller.agents import settings
 from sfg.controller.engine import personal, programs, sandbox
 from sfg.controller.engine.environment import base_environment
 from sfg.controller.engine.executors import need_temporal
@@ -42,6 +43,7 @@ def checks(open_catalog: Callable[[], tuple[Repository, Catalog]]) -> Iterator[C
         yield Check(subject, "ok", git.text("version"))
         subject = "secrets"
         yield from _secrets_file()
+        yield from (Check("settings", "note", warning) for warning in settings.unknown())
         subject = "project"
         repo, catalog = open_catalog()
         found = (catalog.pipeline(path, Report()) for path in catalog.files("pipeline"))

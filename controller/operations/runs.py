@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import accumulate
-from typing import Annotated, Any
+from typing import Any
 
 from msgspec.structs import asdict
 from pydantic import Field
@@ -49,7 +49,7 @@ class Tail(OfAttempt):
 
 class Artifact(OfRun):
     path: str = Field(description="As an envelope gives it. With stageId, its name will do.")
-    stage_id: Annotated[str | None, calling.STAGE_ID] = None
+    stage_id: str | None = None
     attempt: AttemptNumber = None
     offset: Offset = 0
 

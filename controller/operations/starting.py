@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Any
 
 from pydantic import Field
 
@@ -60,7 +60,7 @@ class Start(Terms, Work):
 
 
 class StartStage(Start):
-    stage_id: Annotated[str, calling.STAGE_ID]
+    stage_id: str
 
 
 class Again(Terms, calling.OfRun):

@@ -102,7 +102,12 @@ def fit_name(whole: str) -> str:
 
 
 class Arguments(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    # `run_id` and its kind are shown in Stageflow's spelling, `runId`. Both are taken.
+    model_config = ConfigDict(
+        extra="forbid",
+        alias_generator=lambda name: re.sub(r"_id$", "Id", name),
+        validate_by_name=True,
+    )
 
 
 @dataclass(frozen=True)

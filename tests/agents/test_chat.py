@@ -98,7 +98,7 @@ def test_an_approval_outlives_a_killed_process_and_the_work_arrives_as_a_branch(
     assert project.json("agents", "session", session)["transcript"][0]["reply"] == "Kept it."
     assert project.changes(f"sfg/{session}") == ["A a.txt", "A b.txt"]
     assert project.git("show", f"sfg/{session}:b.txt") == "one\none"
-    assert project.git("log", "--format=%s", f"HEAD..sfg/{session}") == "desk: Copy it"
+    assert project.git("log", "--format=%s", f"HEAD..sfg/{session}") == "desk: changes of turn 1"
     assert project.git("status", "--porcelain") == ""
     project.assert_tidy()
 
