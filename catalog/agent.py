@@ -73,7 +73,9 @@ _Id = Annotated[
 _Group = Literal["read", "write", "shell"]
 _Builtin = Literal["read", "grep", "find", "ls", "write", "edit", "bash"]
 _Server = Annotated[str, matching(r"[A-Za-z0-9_.-]{1,64}", "up to 64 letters, digits and `_.-`")]
-_Slug = Annotated[str, matching(r"[a-z0-9]{16,32}", "16 to 32 small letters and digits")]
+_Slug = Annotated[
+    str, matching(r"[a-z0-9]{16,32}", "16 to 32 small letters and digits", is_secret=True)
+]
 
 
 class Section(Model):

@@ -118,13 +118,13 @@ def _glob(pattern: str) -> str:
     return pattern
 
 
-def matching(pattern: str, description: str) -> AfterValidator:
+def matching(pattern: str, description: str, *, is_secret: bool = False) -> AfterValidator:
     """Like `Field(pattern=...)`, with an error that says in words what is wanted."""
 
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
-            problem = f"must be {description}, not `{one_line(text, 80)}`"
-            raise FaultError("invalid_format", problem)
+            found = "" if is_secret else f", not `{one_line(text, 80)}`"
+            raise FaultError("invalid_format", f"must be {description}{found}")
         return text
 
     return AfterValidator(check)
