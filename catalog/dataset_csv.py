@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice, zip_longest
 from typing import Any
 
@@ -17,13 +17,14 @@ _ROWS_ABOVE_HEADER = 20
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]{0,14}[1-9])?")
 _MEANT_AS_JSON = re.compile(r"""\[\s*[{\["'\u201c]|\{\s*["'\u201c]""")
 Steps = tuple[str | int, ...]
+Warn = Callable[[int, str], None]
 
 
-def rows_of(text: str) -> Iterator[tuple[int, dict[str, Any]]]:
+def rows_of(text: str, warn: Warn) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each case with its line. The header shows the delimiter, and rows above it are titles."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     delimiter, above, header = _header(text)
-    columns = _columns(header, above)
+    columns = _columns(header, above, warn)
     for line, cells in _rows(text, delimiter):
         if line <= above or not any(map(str.strip, cells)):
             continue
@@ -75,19 +76,22 @@ def _steps(name: str) -> Steps:
     return tuple(int(part) if re.fullmatch("[0-9]{1,4}", part) else part for part in parts)
 
 
-def _columns(header: list[str], line: int) -> list[Steps]:
-    columns = list(map(_steps, header))
+def _columns(header: list[str], line: int, warn: Warn) -> list[Steps]:
+    columns: list[Steps] = []
     seen: set[Steps] = set()
-    for name, steps in zip(header, columns, strict=True):
-        name = one_line(name, 60)
+    for typed in header:
+        name, steps = one_line(typed, 60), _steps(typed)
         if steps and steps[0] not in _KEYS:
-            hint = suggestion(str(steps[0]), _KEYS) or f" To keep it, name it `metadata.{name}`."
-            raise DatasetError(line, f"Unknown column `{name}`.{hint}")
+            if hint := suggestion(str(steps[0]), _KEYS):
+                raise DatasetError(line, f"Unknown column `{name}`.{hint}")
+            warn(line, f"The column `{name}` is read as `metadata.{name}`. Name it so, if meant.")
+            steps = ("metadata", typed.strip())
         if steps and steps in seen:
             raise DatasetError(line, f"The column `{name}` is there twice. Rename one.")
         if len(steps) > limits.NESTING:
             raise DatasetError(line, f"`{name}` is nested deeper than {limits.NESTING} levels.")
         seen.add(steps)
+        columns.append(steps)
     return columns
 
 

@@ -40,17 +40,25 @@ def json_value(text: str, start: int = 0) -> tuple[Any, int]:
         value, end = _DECODER.raw_decode(text, start)
         _check(value, 0)
     except json.JSONDecodeError as error:
-        found = text[error.pos : error.pos + 1]
-        hint = " JSON needs straight double quotes." if found and found in "'\u201c\u201d" else ""
-        message = (
-            f"This is not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}."
-        )
-        raise DatasetError(error.lineno, message + hint) from None
+        raise DatasetError(error.lineno, _explain(error)) from None
     except (ValueError, RecursionError) as error:
         why = error if isinstance(error, ValueError) else "it is nested too deeply"
         line = text.count("\n", 0, start) + 1
         raise DatasetError(line, f"This cannot be used: {why}.") from None
     return value, end
+
+
+def _explain(error: json.JSONDecodeError) -> str:
+    here, hint = error.doc[error.pos : error.pos + 3], ""
+    if here.startswith(("'", "\u201c", "\u201d")):
+        hint = " JSON needs straight double quotes."
+    elif here == "```":
+        hint = " Remove the Markdown fence."
+    elif here.startswith(("//", "/*", "#")):
+        hint = " JSON has no comments. Put notes in `metadata`."
+    elif here.startswith(("]", "}")) and error.doc[: error.pos].rstrip().endswith(","):
+        hint = " Remove the comma after the last item."
+    return f"This is not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}.{hint}"
 
 
 def _check(value: object, depth: int) -> None:

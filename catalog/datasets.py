@@ -80,7 +80,7 @@ def read_cases(path: str, content: bytes, report: Report) -> list[Row]:
     rows: dict[str, Row] = {}
     faults = 0
     try:
-        for number, (line, value) in enumerate(_values(path, _decoded(content)), start=1):
+        for number, (line, value) in enumerate(_values(path, _decoded(content), report), start=1):
             if number > MOST_CASES:
                 raise DatasetError(line, f"A dataset has up to {MOST_CASES:,} cases. Split it.")
             if faults == _MOST_FAULTS:
@@ -110,7 +110,8 @@ def _decoded(content: bytes) -> str:
     if content.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         raise DatasetError(1, f"This is a spreadsheet's own format, and not text. {advice}")
     if b"\0" in content:
-        raise DatasetError(1, f"This is not UTF-8 text. It may be UTF-16. {advice}")
+        line = content.count(b"\n", 0, content.index(b"\0")) + 1
+        raise DatasetError(line, f"This has a NUL byte, as UTF-16 text does. {advice}")
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -119,8 +120,11 @@ def _decoded(content: bytes) -> str:
     return re.sub(r"\r\n?", "\n", text)
 
 
-def _values(path: str, text: str) -> Iterator[tuple[int, Any]]:
-    return rows_of(text) if path.lower().endswith("sv") else _json_cases(text)
+def _values(path: str, text: str, report: Report) -> Iterator[tuple[int, Any]]:
+    def warn(line: int, message: str) -> None:
+        report.warn(At(path, line), "eval.unknown_column", message)
+
+    return rows_of(text, warn) if path.lower().endswith("sv") else _json_cases(text)
 
 
 def _json_cases(text: str) -> Iterator[tuple[int, Any]]:

@@ -138,6 +138,9 @@ def _check_rules(file: EvalFile, root: Node, report: Report) -> None:
         if grader.id in seen:
             report.error(node.at("id"), _SHAPE, f"Two graders are called `{grader.id}`.")
         seen.add(grader.id)
+        if grader.type == "tool_calls":
+            _check_tool_names(grader.must_not_call or (), node.at("must_not_call"), report)
+            _check_tool_names(grader.must_ask_first, node.at("must_ask_first"), report)
         if _FOR_ONE_KIND.get(grader.type, kind) != kind:
             message = (
                 f"`{grader.type}` is only for a target of `kind: {_FOR_ONE_KIND[grader.type]}`."
@@ -155,6 +158,15 @@ def _check_rules(file: EvalFile, root: Node, report: Report) -> None:
         if (is_known or grants.callee_of(grant)) and not grants.only_reads(grant):
             message = f"`{grant}` does more than read. Mock it, or use `tools: real`."
             report.error(root.at("conversation", "read_only_tools", number), _SHAPE, message)
+
+
+def _check_tool_names(tools: tuple[str, ...], node: Node, report: Report) -> None:
+    """A ban on a misspelt tool would always be kept. An MCP server's tools are not known here."""
+    known = [*grants.BUILTIN_TOOLS, *map(grants.own_grant, [*grants.OPERATIONS, "*"])]
+    for number, tool in enumerate(tools):
+        if tool not in known and (tool.isalnum() or tool.startswith(grants.own_grant(""))):
+            message = f"There is no tool `{one_line(tool, 80)}`.{suggestion(tool, known)}"
+            report.warn(node.at(number), "eval.unknown_tool", message)
 
 
 def _check_agent(catalog: Catalog, written: Node, report: Report) -> None:

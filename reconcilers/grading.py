@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sfg.catalog import grants
+from sfg.catalog.document import Scalar
 from sfg.catalog.eval_graders import (
     ConversationGrader,
     FieldGrader,
@@ -68,6 +69,8 @@ def reference(grader: ReferenceGrader, output: Json, case: Json) -> Mark:
     actual = found if "[*]" in grader.path else found[0]
     # A spreadsheet's cell cannot say whether 3 is text or a number.
     as_typed = isinstance(actual, str) and actual.strip() == as_text(expected).strip()
+    if is_number(actual) and isinstance(expected, str):
+        as_typed = same(actual, Scalar.plain(expected.strip()).value)
     miss = f"{grader.path} is {shown(actual)}, not {shown(expected)}"
     return without([None if as_typed or same(actual, expected) else miss])
 

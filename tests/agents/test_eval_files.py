@@ -122,12 +122,15 @@ def test_a_stage_that_cannot_be_tried(stage, said):
     assert said in findings
 
 
-def test_a_misspelt_expectation_and_a_cut_script_are_warned_of():
+def test_misspelt_names_and_a_cut_script_are_warned_of():
     grader = {"id": "g", "type": "reference", "mode": "each_mentioned", "expected": "expected.x"}
+    ban = {"id": "ban", "type": "tool_calls", "must_not_call": ["wirte", "pager.page"]}
     files = {"evals/d.jsonl": '{"id": "a", "input": ["One", "Two"]}'}
-    found, said = read(files, graders=[grader], conversation={"max_turns": 1})
+    found, said = read(files, graders=[grader, ban], conversation={"max_turns": 1})
     assert found is not None
     assert "`expected.x` is missing from 1 case: a" in said
+    assert "no tool `wirte`. Did you mean `write`?" in said
+    assert "pager" not in said
     assert "Only 1 of these messages" in said
 
 
@@ -181,7 +184,10 @@ ONE = '{"id": "a", "input": "x"}\n'
         ("d.csv", "id,input\na,b".encode("utf-16"), "UTF-16"),
         ("d.csv", b"PK\3\4", "a spreadsheet's own format"),
         ("d.csv", "name,question\na,b", "no header with the columns `id` and `input`"),
-        ("d.csv", "id,input,notes\na,b,c", "name it `metadata.notes`"),
+        ("d.csv", "id,input,notes\na,b,c", "warning: The column `notes` is read as `metadata"),
+        ("d.csv", "id,input,expectd.x\na,b,c", "Did you mean `expected`?"),
+        ("d.json", f"[{ONE},]", "Remove the comma"),
+        ("d.jsonl", f"# Mine\n{ONE}", "JSON has no comments"),
         ("d.csv", "id,input,input\na,b,c", "there twice"),
         ("d.csv", "id,input\na,b, and c", "d.csv:2:1: `and c` is in a column with no name"),
         ("d.csv", 'id,input\na,"b\nc,d', "d.csv:2:1: A quoted cell"),

@@ -102,7 +102,8 @@ def test_references():
     assert mark("each_mentioned", "Tea", "ate") == (0, False)
     assert mark("each_mentioned", "", []) == (1, True)
     assert mark("equals", "42\n", 42) == mark("equals", {"a": [1]}, {"a": [1.0]}) == (1, True)
-    assert mark("equals", "Yes", "yes") == (0, False)
+    assert mark("equals", 1.1, "1.10") == (1, True)
+    assert mark("equals", "Yes", "yes") == mark("equals", "1.1", "1.10") == (0, False)
     with pytest.raises(GraderError, match="The case has no expected"):
         mark("equals", "Yes", None)
 
