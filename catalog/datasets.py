@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from sfg.catalog import grants, limits
+from sfg.catalog import grants
 from sfg.catalog.dataset_csv import rows_of
 from sfg.catalog.dataset_values import DatasetError, json_value
 from sfg.catalog.document import Node
@@ -17,9 +17,7 @@ from sfg.catalog.model import Model, Text, Texts, bind
 from sfg.catalog.text import one_line
 
 MOST_CASES = 5_000
-MOST_BYTES = 16 * limits.MIB
 MOST_MESSAGES = 40
-SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
 INVALID = "eval.invalid_dataset"
 _MOST_FAULTS = 20
 _GAP = re.compile(r"[ \t\r\n]*")
@@ -69,10 +67,6 @@ class Scenario(Model):
 class Row(NamedTuple):
     case: Case
     node: Node
-
-
-def is_dataset(path: str) -> bool:
-    return path.lower().endswith(SUFFIXES)
 
 
 def read_cases(path: str, content: bytes, report: Report) -> list[Row]:

@@ -13,7 +13,7 @@ import yaml
 
 from sfg.catalog import limits
 from sfg.catalog.findings import At, Report
-from sfg.catalog.tree import FileTree, UnreadableError
+from sfg.catalog.tree import FileTree, UnreadableError, check_size
 
 _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
@@ -139,6 +139,7 @@ def load(tree: FileTree, path: str, report: Report, code: str) -> Node | None:
     """The file's document, or None after reporting why there is none."""
     try:
         content = tree.read(path)
+        check_size(len(content or b""))  # A `.json` that is read as this is no dataset.
     except UnreadableError as error:
         report.error(At(path), code, str(error))
         return None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sfg.catalog import agent_builtins, datasets, grants, limits, names
+from sfg.catalog import agent_builtins, datasets, grants, names
 from sfg.catalog.agent import id_at
 from sfg.catalog.catalog import Catalog
 from sfg.catalog.datasets import Case, Row, Scenario
@@ -69,8 +69,8 @@ def _read(catalog: Catalog, root: Node, report: Report, machine: Machine | None)
                 report.error(node, _SHAPE, f"`{stage.id}` has no output schema to check against.")
     else:
         _check_agent(catalog, root.at("target", "agent"), report)
-    if (dataset := resolve(file.dataset, root.path)) is None or not datasets.is_dataset(dataset):
-        message = f"`dataset` must be a file in the repository: {listing(datasets.SUFFIXES)}."
+    if (dataset := resolve(file.dataset, root.path)) is None or not names.is_dataset(dataset):
+        message = f"`dataset` must be a file in the repository: {listing(names.DATASETS)}."
         report.error(root.at("dataset"), datasets.INVALID, message)
         return None
     if (content := _content(catalog, dataset, root.at("dataset"), report)) is None:
@@ -180,14 +180,10 @@ def _content(catalog: Catalog, path: str, written: Node, report: Report) -> byte
     try:
         content = catalog.tree.read(path)
     except UnreadableError as error:
-        if f"larger than {limits.size(limits.FILE_BYTES)}" in str(error):
-            message = f"{path} is too large to be checked here. `sfg eval validate` checks it."
-            report.warn(written, "eval.dataset_unchecked", message)
-        else:
-            report.error(written, datasets.INVALID, f"{path} cannot be used. {error}")
+        report.error(written, datasets.INVALID, f"{path} cannot be used. {error}")
         return None
     if content is None:
-        hint = suggestion(path, filter(datasets.is_dataset, catalog.paths))
+        hint = suggestion(path, filter(names.is_dataset, catalog.paths))
         report.error(written, datasets.INVALID, f"The repository has no file {path}.{hint}")
     return content
 

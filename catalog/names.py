@@ -5,6 +5,7 @@ import re
 import unicodedata
 
 MANIFESTS = ("sfg.yaml", "sfg.yml", "stageflow.yaml", "stageflow.yml")
+DATASETS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
 SLUG = re.compile(r"[a-z0-9_][a-z0-9_-]{0,79}")
 RUN_ID = re.compile(SLUG.pattern + r"(\.[0-9]{1,9})?")
 
@@ -21,6 +22,10 @@ def kind_of(path: str) -> str | None:
 
 def is_yaml(path: str) -> bool:
     return _YAML.search(path) is not None
+
+
+def is_dataset(path: str) -> bool:
+    return path.lower().endswith(DATASETS)
 
 
 def stem(path: str) -> str:

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Sequence
 from typing import Protocol
 
-from sfg.catalog import limits
+from sfg.catalog import limits, names
 from sfg.catalog.errors import SfgError
 
 
@@ -39,8 +39,13 @@ def within(path: str, folder: str) -> bool:
     return folder in (".", path) or path.startswith(folder + "/")
 
 
-def check_size(size: int) -> None:
-    if size > limits.FILE_BYTES:
+def check_size(size: int, path: str = "") -> None:
+    """With a `path`, what may be a dataset is given more room."""
+    if names.is_dataset(path):
+        if size > limits.DATASET_BYTES:
+            most = limits.size(limits.DATASET_BYTES)
+            raise UnreadableError(f"It is over {most}, the limit for a dataset. Split it.")
+    elif size > limits.FILE_BYTES:
         raise UnreadableError(
             f"The file is larger than {limits.size(limits.FILE_BYTES)}, the limit for a catalog "
             "file. Split it, or keep the data in a file that a stage reads."

@@ -31,7 +31,7 @@ class CommitTree:
         if entry.id not in objects:
             # A partial clone: only the git program can fetch the blob.
             self._repo.git.call("cat-file", "-s", entry.id)
-        check_size(objects.size(entry.id))
+        check_size(objects.size(entry.id), path)
         return objects.read(entry.id)
 
     def folder(self, path: str) -> str | None:
@@ -90,7 +90,7 @@ class WorkingTree:
             file = (self._root / path).resolve()
             if not file.is_relative_to(self._root):
                 raise UnreadableError(_LEAVES)
-            check_size(file.stat().st_size)
+            check_size(file.stat().st_size, path)
             return file.read_bytes()
         except OSError as error:
             raise UnreadableError(f"It cannot be read: {error.strerror}.") from None

@@ -8,7 +8,8 @@ from sfg.catalog.reasons import Reason
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "reasons.md"
 LIMITS = {
     "A catalog file": limits.size(limits.FILE_BYTES),
-    "Its values, with aliases expanded": f"{limits.EXPANDED_VALUES:,}",
+    "An eval's dataset": limits.size(limits.DATASET_BYTES),
+    "A catalog file's values, with aliases expanded": f"{limits.EXPANDED_VALUES:,}",
     "Nesting, in a file or an envelope": limits.NESTING,
     "A schema's values, with references filled in": f"{limits.SCHEMA_VALUES:,}",
     "Depth of includes": limits.INCLUDE_DEPTH,

@@ -13,8 +13,8 @@ from sfg.catalog.text import count, listing, one_line, suggestion
 from sfg.catalog.tree import is_present
 from sfg.catalog.validation import Validation
 from sfg.controller.engine.personal import THIS_MACHINE
-from sfg.gitstore.eval_trees import RoomyCommitTree, RoomyWorkingTree
 from sfg.gitstore.repository import Repository
+from sfg.gitstore.trees import CommitTree, WorkingTree
 
 _SHOWN_FAULTS = 20
 
@@ -22,8 +22,8 @@ _SHOWN_FAULTS = 20
 def catalog_of(repo: Repository, commit: str | None) -> Catalog:
     """None is the working tree, or HEAD where there is none."""
     if commit is None and repo.checkout is not None:
-        return Catalog(RoomyWorkingTree(repo), THIS_MACHINE)
-    return Catalog(RoomyCommitTree(repo, commit or repo.head()), THIS_MACHINE)
+        return Catalog(WorkingTree(repo), THIS_MACHINE)
+    return Catalog(CommitTree(repo, commit or repo.head()), THIS_MACHINE)
 
 
 def locate(catalog: Catalog, name: str, advice: str = "") -> str:
@@ -104,7 +104,7 @@ def datasets_in(catalog: Catalog) -> list[dict[str, Any]]:
     used: dict[str, list[Eval]] = {}
     for found in filter(None, (read(catalog, path)[0] for path in eval_paths(catalog))):
         used.setdefault(found.dataset, []).append(found)
-    beside = (p for p in catalog.paths if datasets.is_dataset(p) and "evals" in p.split("/")[:-1])
+    beside = (p for p in catalog.paths if names.is_dataset(p) and "evals" in p.split("/")[:-1])
     return [_dataset(catalog, path, used.get(path, [])) for path in sorted({*used, *beside})]
 
 

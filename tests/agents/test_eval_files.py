@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from sfg.catalog import datasets
+from sfg.catalog import datasets, limits
 from sfg.catalog.catalog import Catalog
 from sfg.catalog.evals import read_eval
 from sfg.catalog.findings import Report
@@ -216,5 +216,5 @@ def test_a_dataset_has_up_to_5000_cases_and_may_pass_a_catalog_files_limit(proje
     file = {"id": "e", "target": {"kind": "agent", "agent": "author"}, "dataset": "d.jsonl"}
     project.write({"e.eval.yaml": file | {"graders": [EXISTS]}, "d.jsonl": "\n".join(rows[1:])})
     assert project.json("eval", "list")["evals"][0]["cases"] == 5000
-    project.commit({"d.jsonl": b" " * (datasets.MOST_BYTES + 1)})
+    project.commit({"d.jsonl": b" " * (limits.DATASET_BYTES + 1)})
     assert "over 16 MiB, the limit for a dataset" in project.sfg("eval", "run", "e", code=1).stderr
