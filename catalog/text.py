@@ -14,6 +14,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], plain)
 
 
+def spelled_out(text: str) -> str:
+    """For what a person approves: nothing is left out, and whatever would not show is named."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
 def one_line(text: str, width: int = 200) -> str:
     """The text as one printable line of at most `width` characters."""
     line = " ".join(printable(text[: width * 8]).split())

@@ -17,6 +17,7 @@ from sfg.controller.agents import operating, settings
 from sfg.controller.agents.caller import Registry
 from sfg.controller.agents.conversation import Conversation
 from sfg.controller.agents.ledger import Ledger
+from sfg.controller.agents.workplace import clear_abandoned
 from sfg.gitstore.codec import encode, read_record
 from sfg.gitstore.definitions import Definitions
 from sfg.gitstore.records import Origin
@@ -78,6 +79,8 @@ class Attendant:
                 self._report(state)
                 ledger.publish()
             operating.stop_callee(self._store, state, Origin(route="cli"))
+            clear_abandoned(self._store.repo)
+            self.has_worked = True
         root = self._sessions.outermost(state)
         if root.session.state == "open" or self._sessions.is_held(root.session):
             return

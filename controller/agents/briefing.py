@@ -29,7 +29,10 @@ _MESSAGE = {
 }
 
 
-def briefing_for(job: Job, session: Session, agent: Agent, registry: Registry) -> wire.Briefing:
+def briefing_for(
+    job: Job, root: Path, session: Session, agent: Agent, registry: Registry
+) -> wire.Briefing:
+    """Its MCP servers start in `root`."""
     host, manifest = session.backend, job.manifest
     if lack := programs.missing_client(host, manifest):
         raise AttemptError(Reason.MISSING_HOST, lack)
@@ -44,7 +47,9 @@ def briefing_for(job: Job, session: Session, agent: Agent, registry: Registry) -
         instructions=_instructions(job, session, agent),
         stage=job.stage.written(),
         builtin=agent.builtin_tools,
-        servers={name: _attached(job, name, tools) for name, tools in agent.tools.mcp.items()},
+        servers={
+            name: _attached(job, root, name, tools) for name, tools in agent.tools.mcp.items()
+        },
         others=_others(agent, registry),
         run_folder=str(job.shelf.run_folder),
         home=str(home),
@@ -77,12 +82,12 @@ def _others(agent: Agent, registry: Registry) -> dict[str, Offer]:
     return offers
 
 
-def _attached(job: Job, name: str, granted: tuple[str, ...]) -> wire.Attached:
+def _attached(job: Job, root: Path, name: str, granted: tuple[str, ...]) -> wire.Attached:
     own = personal.load()
     try:
         server = own.servers.get(name) or mcp.project_server(job.catalog, name)
         server = server.filled(job.env | settings.for_servers() | own.secrets)
-        if not (job.worktree / (server.cwd or ".")).resolve().is_relative_to(job.worktree):
+        if not (cwd := (root / (server.cwd or ".")).resolve()).is_relative_to(root):
             raise SfgError(f"Its `cwd`, {server.cwd}, is outside the project.")
     except KeyError as unset:
         message = (
@@ -97,7 +102,7 @@ def _attached(job: Job, name: str, granted: tuple[str, ...]) -> wire.Attached:
     with contextlib.suppress(OSError, msgspec.MsgspecError):
         if time.time() - (file := _listing(job, name)).stat().st_mtime < _LISTING_SECONDS:
             known = msgspec.json.decode(file.read_bytes(), type=list[Offer])
-    return wire.Attached(config=server.written(), granted=granted, known=known)
+    return wire.Attached(config=server.written() | {"cwd": str(cwd)}, granted=granted, known=known)
 
 
 def _listing(job: Job, server: str) -> Path:

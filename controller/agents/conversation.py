@@ -132,6 +132,8 @@ class Conversation:
                 driver.advance(_LOOK_SECONDS)
             if self._turn.state == "waiting":
                 break
+        if self.leave.is_set():
+            self._let_go()
         if self._turn.ended and self._concluded < self._turn.number:
             self._concluded = self._turn.number
             self._conclude()
@@ -167,11 +169,16 @@ class Conversation:
                 self._driver.apply(m.CalleeWaits(inner.session.state == "waiting"))
                 callee.go_on()
             turn = callee._turn
-            code, reply = turn.code or turn.state, turn.reply
+            code, reply, theirs = turn.code or turn.state, turn.reply, callee.state.session
             if not turn.ended:
                 self._driver.apply(m.CalleeWaits(turn.state == "waiting"))
                 time.sleep(_LOOK_SECONDS * (turn.state == "running"))  # Another has it.
                 return
+            if theirs.published:
+                self.listener.notice(
+                    where := f"{name}'s changes are on the branch {theirs.branch}."
+                )
+                reply = reply and f"{reply}\n\n[{where}]"
         except AgentError as error:
             code, reply = error.code, None
         self._let_callee_go()
@@ -232,14 +239,17 @@ class Conversation:
             if self._idle is threading.current_thread():
                 self._driver.release()
 
+    def _let_go(self) -> None:
+        try:
+            self._let_callee_go()
+            self._driver.release()
+        finally:
+            with suppress(AgentError):  # It may have been deleted.
+                if self._driver.holds_turn:
+                    self._driver.apply(m.Left())
+                    self._ledger.publish()
+
     def close(self) -> None:
         with self._in_use, closing(self._ledger), closing(self._holder):
             self._cancel_idle()
-            try:
-                self._let_callee_go()
-                self._driver.release()
-            finally:
-                with suppress(AgentError):  # It may have been deleted.
-                    if self._driver.holds_turn:
-                        self._driver.apply(m.Left())
-                        self._ledger.publish()
+            self._let_go()

@@ -167,8 +167,10 @@ class Driver:
                 self._show(shown)
             case wire.Thought(text, usage):
                 self._think(self.redactor.text(text), usage)
-            case wire.Wants(call):
-                self._consider(call)
+            case wire.Wants(call, unfit):
+                self._consider(call, unfit)
+            case wire.Pauses():
+                self._heard_at = math.inf
             case wire.Ran(text, failed):
                 self.apply(self._with_changes(self.redactor.text(text), failed))
             case m.Returned():
@@ -200,7 +202,7 @@ class Driver:
         if blocked is None:
             self._show(text.encode() if self._patterns else self.redactor.data(unshown))
 
-    def _consider(self, wanted: Call) -> None:
+    def _consider(self, wanted: Call, unfit: str | None) -> None:
         """What is stored is what a person is shown, and is exactly what runs."""
         assert self._workplace is not None
         call = Call(
@@ -209,7 +211,7 @@ class Driver:
             arguments=self.redactor.value(wanted.arguments),
         )
         self._awaited = len(self._turn.steps)
-        self.apply(m.Wanted(call, paths.trespass(call, self._workplace.grounds)))
+        self.apply(m.Wanted(call, paths.trespass(call, self._workplace.grounds), unfit))
 
     def _make(self, call: Call) -> None:
         assert self._workplace is not None
@@ -232,6 +234,10 @@ class Driver:
         taken = self._workplace.snapshot(self._turn)
         if taken.leaked:
             text += f"\n[{listing(taken.leaked)} holds a secret, and so is left out of the branch.]"
+        elif not failed and step.call.grant in grants.BUILTIN_GROUPS["write"]:
+            path = str(step.call.arguments.get("path"))
+            if not self._workplace.has_committed(path):
+                text += "\n[Git ignores that file, so it is not on the branch and will not last.]"
         return m.Returned(text, failed, code=taken.commit)
 
     def score(self, turn: Turn, stop: threading.Event) -> None:

@@ -98,7 +98,7 @@ class Ledger:
         """A refusal is raised, once what else the decision found has been recorded."""
         is_asked = isinstance(event, m.Message | m.Decided)
         standing = self._standing() if is_asked else "enabled"
-        with self._turn():
+        with sole_writer(self.store):
             self._catch_up()
             scene = m.Scene(
                 now=datetime.now(UTC),
@@ -115,14 +115,6 @@ class Ledger:
         if decision.refusal is not None:
             raise decision.refusal
         return self.apply(event, lease) if decision.again else decision
-
-    @contextlib.contextmanager
-    def _turn(self) -> Iterator[None]:
-        """A lost race would leave objects with private text that deleting could not find."""
-        (folder := self.store.repo.private_dir).mkdir(exist_ok=True)
-        with (folder / "sessions").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
 
     def _catch_up(self) -> None:
         session_id = self.state.session.id
@@ -186,6 +178,15 @@ class Ledger:
 
     def close(self) -> None:
         self._refs.close()
+
+
+@contextlib.contextmanager
+def sole_writer(store: Store) -> Iterator[None]:
+    """Of the clone's sessions. So no decision is lost to a race, and no deletion either."""
+    (folder := store.repo.private_dir).mkdir(exist_ok=True)
+    with (folder / "sessions").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def _manifest_at(store: Store, commit: str) -> Manifest:

@@ -26,9 +26,7 @@ def decide(
     if settings.is_in_a_stage():
         raise AgentError(Code.APPROVAL_FORBIDDEN, "Only a person can decide an approval.")
     sessions = Sessions(store)
-    state = sessions.load(session_id).state
-    if gate is None:
-        state = sessions.innermost(state)
+    state = sessions.innermost(sessions.load(session_id).state)
     calls = state.turn.calls if state.turn else []
     asked = [step.gate for step in calls if step.gate and gate in (None, step.gate.id)]
     decision = DecisionEntry(

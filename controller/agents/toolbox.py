@@ -5,11 +5,14 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 from sfg.catalog import grants
+from sfg.catalog.text import span
 from sfg.controller.agents import wire
 from sfg.controller.tools import registry
-from sfg.controller.tools.tool import Tool, ToolContext, ToolError, fit_name
+from sfg.controller.tools.tool import ServerGoneError, Tool, ToolContext, ToolError, fit_name
 from sfg.controller.tools.toolbox import Offer, Result, Toolbox
 from sfg.gitstore.session_records import Call
+
+_SERVER_SECONDS = 1800
 
 
 class GatedToolbox(Toolbox):
@@ -77,13 +80,19 @@ class GatedToolbox(Toolbox):
         return f"{server}.{name[len(server) + 1 :]}" if server else grants.canonical(name)
 
     async def run(self, call: Call) -> Result:
+        server = self._servers_by_grant.get(call.grant)
         try:
-            server = self._servers_by_grant.get(call.grant)
             if server is not None and server not in self._started:
                 await self._start(server)
             if call.grant not in self._local:
                 raise ToolError(f"There is no tool `{call.name}`.")
             given = self._local, call.grant, call.arguments, self.context
-            return Result(await asyncio.to_thread(registry.call, *given))
+            async with asyncio.timeout(_SERVER_SECONDS if server else None):
+                return Result(await asyncio.to_thread(registry.call, *given))
+        except TimeoutError:
+            return Result(f"{server} gave no answer in {span(_SERVER_SECONDS)}.", failed=True)
+        except ServerGoneError as error:
+            self._started -= {server}
+            return Result(f"{error} The next call starts it again.", failed=True)
         except ToolError as error:
             return Result(str(error), failed=True)

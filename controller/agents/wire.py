@@ -82,6 +82,12 @@ class Thought(Struct, frozen=True, tag=True):
 
 class Wants(Struct, frozen=True, tag=True):
     call: Call
+    unfit: str | None = None
+    """Why it cannot be made, whatever the gate says."""
+
+
+class Pauses(Struct, frozen=True, tag=True):
+    """For a provider that is busy, which is not the model's silence."""
 
 
 class Ran(Struct, frozen=True, tag=True):
@@ -103,4 +109,4 @@ class GaveUp(Struct, frozen=True, tag=True):
     message: str
 
 
-Report = MayCall | Delta | Thought | Wants | Ran | Listed | Done | GaveUp
+Report = MayCall | Delta | Thought | Wants | Pauses | Ran | Listed | Done | GaveUp

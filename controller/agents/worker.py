@@ -31,11 +31,14 @@ from sfg.controller.tools.tool import ToolContext, ToolError
 from sfg.controller.tools.toolbox import Result, Toolbox
 from sfg.gitstore.files import remove
 from sfg.gitstore.records import Usage
+from sfg.gitstore.redaction import Redactor
 from sfg.gitstore.session_records import Call
 from sfg.reconcilers.turn.recall import Line
 
 _PAUSES = (1.0, 2.0, 4.0)
 _LONGEST_PAUSE = 60
+_MENDER = Redactor()
+"""It knows no secret, and only mends what UTF-8 cannot hold."""
 
 
 class Worker:
@@ -59,8 +62,9 @@ class Worker:
         self._reply: list[str] = []
 
     def _send(self, report: wire.Report) -> None:
+        mended = _MENDER.value(msgspec.to_builtins(report))
         with suppress(BrokenPipeError):
-            self._outgoing.write(msgspec.json.encode(report) + b"\n")
+            self._outgoing.write(msgspec.json.encode(mended) + b"\n")
             self._outgoing.flush()
 
     async def serve(self) -> None:
@@ -114,7 +118,9 @@ class Worker:
 
     async def _ask(self, call: Call) -> Result:
         self._flush()
-        told = await self._request(wire.Wants(call))
+        is_cut = "INVALID_JSON" in call.arguments
+        unfit = "The arguments are not a JSON object. They may have been cut short."
+        told = await self._request(wire.Wants(call, unfit if is_cut else None))
         self._reply = []
         if self._adapter.uses_tool_server:
             await self._checkpoint()  # The client calls its model next, without asking.
@@ -128,7 +134,8 @@ class Worker:
             if past and self._adapter.uses_tool_server:
                 message = f"{_as_text(past)}\n\n# Now\n\n{message or 'Go on from there.'}"
         assert self._host is not None
-        await self._turn(self._host, message or GO_ON)
+        # To a host, those very words mean that there is no new message.
+        await self._turn(self._host, f"{message} " if message == GO_ON else message or GO_ON)
 
     async def _judge(self, instructions: str, text: str) -> None:
         judge = await self._open(instructions, Toolbox({}, self._tools.context), ())
@@ -177,6 +184,7 @@ class Worker:
                 may_pass = error.reason == Reason.MODEL_UNAVAILABLE and wait <= _LONGEST_PAUSE
                 if pause is None or not may_pass:
                     raise
+                self._send(wire.Pauses())
                 await asyncio.sleep(max(pause, wait))
                 message = GO_ON
         self._flush()
@@ -198,7 +206,7 @@ class Worker:
                 self._send(wire.Delta(""))
 
     async def _record(self, call: Call) -> None:
-        await self._request(wire.Wants(call))
+        await self._request(wire.Wants(call, "The host has no tool of that name."))
 
     def _flush(self, usage: Usage | None = None) -> None:
         if self._unsent or usage is not None:
@@ -211,7 +219,7 @@ def _as_text(past: Sequence[Line]) -> str:
         if line.call is None:
             return f"{'User' if line.role == 'user' else 'You'}: {line.text}"
         arguments = json.dumps(line.call.arguments, ensure_ascii=False)
-        return f"You called {line.call.name} with {arguments}, and got:\n{line.text}"
+        return f"You called mcp__sfg__{line.call.name} with {arguments}, and got:\n{line.text}"
 
     return "# The conversation so far\n\n" + "\n\n".join(map(shown, past))
 

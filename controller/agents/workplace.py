@@ -8,6 +8,7 @@ import math
 import sys
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -25,7 +26,7 @@ from sfg.controller.engine import logins, processes, workspace
 from sfg.controller.engine.home import Desk, repository_home
 from sfg.controller.engine.host import AttemptError, Job
 from sfg.controller.engine.output import Log
-from sfg.controller.engine.preparation import RunContext, prepare
+from sfg.controller.engine.preparation import RunContext, job_for, lay_out
 from sfg.controller.hosts import equipment
 from sfg.gitstore import holders
 from sfg.gitstore.records import Merged, Usage
@@ -98,8 +99,8 @@ class Workplace:
         workspace.scratch_of(self._worktree).mkdir(parents=True)
         log = Log(self._desk.live_log(_STAGE, 1), self._context.redactor)
         try:
-            _clear_abandoned(self._repo)
-            code = self._run(self._prepare(log))
+            clear_abandoned(self._repo)
+            code = self._run(*self._prepare(log))
             message = f"The agent's process {processes.describe_exit(code)}. {log.last_line()}"
             self._report(wire.GaveUp(Reason.HOST_CRASHED, message.strip()))
         except AttemptError as error:
@@ -111,23 +112,30 @@ class Workplace:
         finally:
             log.close()
 
-    def _prepare(self, log: Log) -> Job:
-        commit, objects = self.base, self._repo.objects
-        if not has_files(self._setting.agent):
-            epoch = datetime.fromtimestamp(0, UTC)
-            commit = objects.write_commit(objects.write_tree({}), [], "Nothing", epoch)
-        start = Start(
-            stage=_STAGE,
-            attempt=1,
-            definition=self._stage,
-            input=commit,
-            given=Merged(commit=commit),
-        )
-        return prepare(self._context, self._worktree, start, log, self)
+    def _prepare(self, log: Log) -> tuple[Job, Path]:
+        """With where its MCP servers start. Nothing that the agent wrote is run unasked."""
+        (session, agent, _, _), context, worktree = self._setting, self._context, self._worktree
+        context.sandboxes(self._stage.sandbox)
+        trusted = wanted = self.base
+        if not has_files(agent):
+            objects, epoch = self._repo.objects, datetime.fromtimestamp(0, UTC)
+            trusted = wanted = objects.write_commit(objects.write_tree({}), [], "Nothing", epoch)
+        elif session.code is not None:
+            trusted = session.catalog_commit
+        given = Merged(commit=trusted)
+        start = Start(stage=_STAGE, attempt=1, definition=self._stage, input=trusted, given=given)
+        lay_out(context, servers := worktree, start, log, self.stop)
+        if agent.tools.mcp and {"write", "edit"} & {*agent.builtin_tools}:
+            lay_out(context, servers := context.workspace.acquire(), start, log, self.stop)
+        if wanted != trusted:
+            worktree.move_to(wanted)
+        shelf = workspace.shelf_of(self._desk, worktree, self._stage, _STAGE, 1)
+        job = job_for(context, worktree, replace(start, input=wanted), shelf, log, self)
+        return job, servers.path
 
-    def _run(self, job: Job) -> int:
+    def _run(self, job: Job, servers: Path) -> int:
         session, agent, manifest, registry = self._setting
-        told, partial = briefing.briefing_for(job, session, agent, registry), b""
+        told, partial = briefing.briefing_for(job, servers, session, agent, registry), b""
         login = manifest.profile(session.backend).login
         readable = [Path(p).expanduser() for p in manifest.settings_of(session.backend).readable]
 
@@ -146,7 +154,9 @@ class Workplace:
         with contextlib.ExitStack() as stack:
             if login is not None and told.endpoint.key is None:
                 stack.enter_context(logins.lent(login, Path(told.home), job.log.learn))
-            process = job.spawn(_WORKER, converse=True, readable=readable)
+            process = job.spawn(
+                _WORKER, converse=True, readable=[*readable, *{servers} - {job.worktree}]
+            )
             greeting = threading.Thread(target=self._greet, args=(process, told))
             greeting.start()
             stack.callback(greeting.join)
@@ -170,6 +180,10 @@ class Workplace:
         )
         self.base = taken.commit
         return taken
+
+    def has_committed(self, path: str) -> bool:
+        file = (self._worktree.path / path).resolve().relative_to(self._worktree.path)
+        return self._worktree.objects.entry(self.base, file.as_posix()) is not None
 
     def close(self) -> None:
         self.stop.set()
@@ -202,7 +216,7 @@ def _fitted(manifest: Manifest, agent: Agent) -> Manifest:
     return manifest.model_copy(update={"isolation": "worktree", "worktree": worktree})
 
 
-def _clear_abandoned(repo: Repository) -> None:
+def clear_abandoned(repo: Repository) -> None:
     home = repository_home(repo)
     for path in home.glob(f"{_DESKS}*/*/"):
         if not holders.is_alive(repo, path.name):

@@ -1,6 +1,7 @@
 """`sfg agents chat`, `approve`, `deny` and `stop`: the verbs that move a conversation on."""
 
 import contextlib
+import io
 import select
 import signal
 import sys
@@ -10,6 +11,7 @@ from typing import Any
 import typer
 
 from sfg.catalog.agent_codes import AgentError
+from sfg.catalog.errors import SfgError
 from sfg.catalog.text import printable
 from sfg.controller.agents import operating, settings
 from sfg.controller.agents.conversation import Conversation
@@ -61,6 +63,7 @@ class _Seat:
         self._store, self._held, self._wait, self._as_json = store, held, wait, as_json
         self._sessions = Sessions(store)
         held.listener = self._printer = _Printer(as_json=as_json)
+        self._has_failed = False
         self._can_ask = sys.stdin.isatty() and not as_json
 
     def take_turn(self, message: str | None) -> None:
@@ -76,7 +79,10 @@ class _Seat:
         if self._as_json:
             say_json(self._sessions.outcome(held.state))
         if turn.state in ("failed", "cancelled"):
+            self._has_failed = True
             warn(transcripts.ending(turn))
+        elif turn.state == "succeeded" and not turn.reply:
+            warn("The agent ended its turn without a reply.")
 
     def _hear_answer(self) -> bool:
         """Show the question, and stay until it has gone if that is wanted. False leaves it open."""
@@ -123,7 +129,7 @@ class _Seat:
         turn = self._held.state.turn
         if turn is not None and turn.state == "waiting":
             raise WaitingError
-        if turn is not None and turn.state != "succeeded":
+        if self._has_failed or (turn is not None and turn.state != "succeeded"):
             raise typer.Exit(1)
 
 
@@ -165,17 +171,22 @@ def chat(
         seat = _Seat(store, held, wait=wait, as_json=as_json)
         try:
             for text in _messages(held, message):
-                check_encoding(text or "")
+                if text is not None and text != text.encode(errors="replace").decode():
+                    raise SfgError("The message is not UTF-8 text. Convert it, and send it again.")
                 seat.take_turn(text)
                 if held.leave.is_set() or held.state.session.state != "open":
+                    if message is None and not sys.stdin.isatty():
+                        warn("No further line of stdin is sent. --wait stays for an approval.")
                     break
         finally:
-            if held.state.turn and session is None and not as_json:
+            if session is None and not as_json and Sessions(store).tip(held.id):
                 warn(f"To go on: sfg agents chat {agent} --session {held.id}")
     seat.exit()
 
 
 def _messages(held: Conversation, message: str | None) -> Iterator[str | None]:
+    if isinstance(sys.stdin, io.TextIOWrapper) and not sys.stdin.isatty():
+        sys.stdin.reconfigure(encoding="utf-8-sig", errors="surrogateescape", newline=None)
     if message is None and held.state.session.state == "waiting":
         yield None  # Its question comes first.
     if message is not None:
@@ -213,7 +224,10 @@ def decide(
     root = sessions.outermost(state).session
     if not go_on or sessions.is_held(root):
         actor = "The process that holds it" if sessions.is_held(root) else "`sfg reconcile`"
-        _report(sessions, state, f"Recorded. {actor} goes on with the turn.", as_json=as_json)
+        assert state.turn is not None
+        decided = [step for step in state.turn.calls if step.gate][-1]
+        said = f"{transcripts.call_line(decided)}\n{actor} goes on with the turn."
+        _report(sessions, state, said, as_json=as_json)
         return
     with Conversation.of(store, registry, root.id) as held:
         seat = _Seat(store, held, wait=False, as_json=as_json)

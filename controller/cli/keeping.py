@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from sfg.catalog.agent_codes import AgentError, Code
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import listing, printable
 from sfg.controller.agents import operating
+from sfg.controller.agents.ledger import sole_writer
 from sfg.controller.cli.terminal import say, say_json, warn
 from sfg.controller.cli.transcripts import session_in
 from sfg.gitstore import erasure, session_sharing
@@ -26,14 +28,18 @@ def _family(store: Store, names: Sequence[str]) -> list[Session]:
 
 def delete(store: Store, names: Sequence[str], *, here: bool, as_json: bool) -> None:
     family = _family(store, names)
-    ids = [session.id for session in family]
+    ids, sessions = [session.id for session in family], Sessions(store)
+    if (caller := sessions.outermost(sessions.load(ids[0]).state).session.id) != ids[0]:
+        message = f"{caller} is waiting for {ids[0]}. Stop it first: sfg agents stop {caller}"
+        raise AgentError(Code.SESSION_BUSY, message)
     for session in (session for session in family if session.state != "open"):
         operating.stop(store, session.id, Origin(route="cli", author=str(store.repo.user())))
     try:
         unpublished = session_sharing.unpublish(store, ids) if store.remote and not here else []
     except RemoteError as error:
         raise SfgError(f"{error}\nNothing is deleted. --here leaves the remote alone.") from None
-    erasure.erase(store, ids)
+    with sole_writer(store):
+        erasure.erase(store, ids)
     branches = (name for s in family for name in (s.branch, s.proposal_branch))
     kept = [name for name in branches if store.repo.ref(f"refs/heads/{name}")]
     if as_json:

@@ -7,7 +7,7 @@ from typing import Any
 
 from sfg.catalog.agent_codes import AgentError, Code
 from sfg.catalog.errors import SfgError
-from sfg.catalog.text import count, dollars, one_line, printable
+from sfg.catalog.text import count, dollars, one_line, printable, spelled_out
 from sfg.controller.cli.terminal import paint, say, say_json, table, warn
 from sfg.gitstore import session_views
 from sfg.gitstore.session_records import ModelStep, ToolStep, Turn, agent_of
@@ -31,22 +31,22 @@ def call_line(step: ToolStep) -> str:
     if (gate := step.gate) and gate.decided and gate.answer:
         verb = "approved" if gate.answer.choice == "approve" else "denied"
         by = f"{verb} by {gate.decided.author}"
-        fate = by if fate in (verb, "ran") else f"{by}, {fate or step.state}"
+        fate = by if fate in (verb, "ran", None) else f"{by}, {fate}"
     where = f" in {step.child}" if step.child else ""
     return one_line(f"→ {step.call.grant} {arguments}: {fate or step.state}{where}", 400)
 
 
 def question(approval: dict[str, Any]) -> list[str]:
     """The whole call, since that is what an approval is for."""
-    gate, session = approval["gate"], approval["session"]
+    gate = approval["gate"]
     title = f"{gate.id} {approval['agent']} asks to call {one_line(approval['tool'])}"
     lines = [f"{paint('?', 'yellow')} {title}"]
     for name, value in approval["arguments"].items():
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        first, *rest = printable(text).split("\n")
-        lines += [f"    {one_line(name)}: {first}", *(f"      │ {line}" for line in rest)]
+        first, *rest = spelled_out(text).split("\n")
+        lines += [f"    {json.dumps(name)[1:-1]}: {first}", *(f"      │ {line}" for line in rest)]
     until = f"{approval['expires_at'].astimezone():%Y-%m-%d %H:%M}"
-    return [*lines, f"    Until {until}: {gate.command}, or: sfg agents deny {one_line(session)}"]
+    return [*lines, f"    {one_line(gate.command)}  # or deny; until {until}"]
 
 
 def listing(store: Store, agent: str | None, status: str | None, *, as_json: bool) -> None:
@@ -54,14 +54,16 @@ def listing(store: Store, agent: str | None, status: str | None, *, as_json: boo
     found, unreadable = sessions.listed(agent)
     every = (session_views.summary(session, sessions.is_held(session)) for session in found)
     shown = [summary for summary in every if status in (None, summary["state"])]
-    named = {summary["id"] for summary in shown}
-    approvals = [asked for asked in sessions.approvals() if asked["session"] in named]
+    waiting = (sessions.load(s["id"]).state for s in shown if s["state"] == "waiting")
+    awaited = filter(None, map(sessions.awaited_by, waiting))
+    approvals = list({asked["session"]: asked for asked in awaited}.values())
     for problem in unreadable:
         warn(problem)
     if as_json:
         return say_json({"sessions": shown, "approvals": approvals})
     if not shown:
-        return say("No conversations. Start one with `sfg agents chat AGENT`.")
+        lack = "No conversation fits that." if agent or status else "No conversations yet."
+        return say(f"{lack} `sfg agents chat AGENT` starts one.")
     rows = [["SESSION", "STATE", "TURNS", "COST", "SOURCE", "LAST", "TITLE"]]
     rows += (
         [
@@ -91,7 +93,7 @@ def show(store: Store, names: Sequence[str], last: int | None, *, as_json: bool)
     say(f"{paint(session.id, 'bold')} {summary['state']}  {about}")
     for turn in reversed(list(islice(sessions.turns_backwards(stored), last))):
         say("", *_lines_of(turn))
-    asked = session_views.approval(session, stored.state.turn)
+    asked = sessions.awaited_by(stored.state)
     return say("", *question(asked)) if asked else None
 
 

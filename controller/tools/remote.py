@@ -21,7 +21,14 @@ from mcp.client.streamable_http import streamable_http_client
 from sfg.catalog.mcp import Server
 from sfg.catalog.text import one_line
 from sfg.controller.engine.output import Excerpt
-from sfg.controller.tools.tool import RESULT_BYTES, Tool, ToolContext, ToolError, fit_name
+from sfg.controller.tools.tool import (
+    RESULT_BYTES,
+    ServerGoneError,
+    Tool,
+    ToolContext,
+    ToolError,
+    fit_name,
+)
 
 _CONNECT_SECONDS = 30
 _connections: set[asyncio.Task[None]] = set()
@@ -92,7 +99,9 @@ def _passed_on(server: str, client: Client, tool: types.Tool) -> Tool:
             calling = client.call_tool(tool.name, arguments)
             result = asyncio.run_coroutine_threadsafe(calling, loop).result()
         except (MCPError, httpx2.HTTPError, ExceptionGroup) as error:
-            raise ToolError(f"The MCP server {server} failed: {_cause(error)}.") from None
+            is_there = isinstance(error, MCPError) and error.code != types.CONNECTION_CLOSED
+            kind = ToolError if is_there else ServerGoneError
+            raise kind(f"The MCP server {server} failed: {_cause(error)}.") from None
         said = "\n".join(_text_of(part, context) for part in result.content)
         excerpt = Excerpt(RESULT_BYTES * 3 // 4, RESULT_BYTES // 4)
         excerpt.write((said or str(result.structured_content or "[No output.]")).encode())

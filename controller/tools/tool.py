@@ -25,6 +25,10 @@ class ToolError(Exception):
     """Goes back to the model, which can try again."""
 
 
+class ServerGoneError(ToolError):
+    """An MCP server has ended, or can no longer be reached."""
+
+
 @dataclass
 class ToolContext:
     stage: Stage

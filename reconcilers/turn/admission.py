@@ -25,7 +25,9 @@ def admit(draft: Draft, message: Message) -> None:
             f"Turn {draft.turn.number} of {session.id} is {draft.turn.state}. Let it end, or stop "
             f"it: sfg agents stop {session.id}",
         )
-    if session.trial is None and (reached := _limit_reached(draft)):
+    if not session.turns:  # However long the first message took to type.
+        draft.edit_session(created_at=draft.now)
+    elif session.trial is None and (reached := _limit_reached(draft)):
         raise AgentError(Code.LIMIT_REACHED, f"{reached} Start a new session.")
     number = session.turns + 1
     draft.last = Turn(

@@ -58,7 +58,7 @@ def _objection(draft: Draft, event: Wanted) -> tuple[Code, str] | None:
         return Code.TOOL_NOT_GRANTED, f"You have no tool `{one_line(event.call.name, 80)}`."
     if callee is not None and draft.session.depth >= agent.sub_agent_depth:
         return Code.DELEGATE_DEPTH_EXCEEDED, "Agents may not call agents any deeper than this."
-    return None
+    return (Code.INVALID, event.unfit) if event.unfit else None
 
 
 def _ask(draft: Draft, call: Call) -> None:

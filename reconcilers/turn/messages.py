@@ -70,6 +70,8 @@ class Wanted(NamedTuple):
     call: Call
     trespass: str | None = None
     """What the path guard has against it."""
+    unfit: str | None = None
+    """Why it could not be made even if it were allowed."""
 
 
 class Returned(NamedTuple):

@@ -105,11 +105,11 @@ def test_an_approval_outlives_a_killed_process_and_the_work_arrives_as_a_branch(
 
 def test_a_person_chats_and_approves_at_a_terminal(project, model):
     project.commit(agent(**WRITER, greeting="Morning."))
-    model.script("desk", call("bash", command="echo $((6 * 7))"), Reply(text="It is 42."))
+    model.script("desk", call("bash", command="echo $((6 * 7)) \x1b[;m"), Reply(text="It is 42."))
     typed = ["Work it out", "y", "\x04"]
     shown = project.on_a_terminal("agents", "chat", "desk", typed=typed)
     assert "Morning." in shown
-    assert "command: echo $((6 * 7))" in shown
+    assert r"command: echo $((6 * 7)) \x1b[;m" in shown
     assert "It is 42." in shown
     assert model.requests[-1].last.count("42") == 1
 
@@ -150,10 +150,10 @@ def test_text_flows_as_it_comes(project, model):
 def test_a_guardrail_withholds_a_reply_and_a_slow_pattern_fails_closed(project, model):
     patterns = [r"\b(?:\d[ -]?){13,16}\b", r"^(a+)+$"]
     project.commit(agent(guardrails={"block_patterns": patterns}))
-    replies = ("All is well.", "Use 4111 1111 1111 1111.", "a" * 64 + "!")
+    replies = ("Use 4111 1111 1111 1111.", "a" * 64 + "!", "Half \ud83d", "All is well.")
     model.script("desk", *(Reply(text=text) for text in replies))
-    done = project.sfg("agents", "chat", "desk", stdin=None, input="One\nTwo\nThree\n", code=1)
-    assert done.stdout == "All is well.\n"
+    done = project.sfg("agents", "chat", "desk", stdin=None, input="\ufeffOne\r\n2\n3\n4", code=1)
+    assert (done.stdout, model.requests[0].last) == ("Half ?\nAll is well.\n", "user\nOne")
     assert done.stderr.count("[agent.guardrail_blocked]") == 2
     assert "took too long" in done.stderr
     assert b"4111" + b" 1111" not in project.every_object()
@@ -223,10 +223,13 @@ def test_a_sub_agent_has_its_own_session_approvals_and_depth(project, model):
     child = turn["approval"]["session"]
     assert (turn["state"], turn["calls"][1]["session"]) == ("waiting", child)
 
+    assert project.json("agents", "delete", child, code=1)["code"] == "agent.session_busy"
+    assert "command: echo 3" in project.sfg("agents", "sessions", "desk").stdout
+
     model.script("helper", Reply(text="Three."))
     model.script("desk", call("agent_helper", message="More"))
     model.script("helper", call("bash", command="echo 4"))
-    turn = project.json("agents", "approve", child, code=2)
+    turn = project.json("agents", "approve", turn["session"], "--gate", "call-1", code=2)
     assert (turn["calls"][1]["result"], turn["tokens"]) == ("Three.", 360)
     shown = project.json("agents", "session", child)
     assert (shown["source"], shown["author"], shown["tokens"]) == ("agent", "desk", 360)
@@ -245,10 +248,11 @@ def test_on_claude_code_an_agent_has_only_its_grants_and_asks_first(project, ser
     fields = {"tools": {"builtin_tools": ["write"]}, "approvals": {"ask_first": ["write"]}}
     project.commit({"sfg.yaml": manifest} | agent(model=model, **fields))
     own_shell = Reply(calls=[("Bash", {"command": "touch hacked"})], unoffered=True)
-    server.script("desk", own_shell, call("write", path="a.txt", content="x"))
+    bare = Reply(calls=[("write", {"path": "b.txt", "content": "x"})], unoffered=True)
+    server.script("desk", own_shell, bare, call("write", path="a.txt", content="x"))
     turn = chat(project, "Write it", code=2)
     assert set(server.requests[0].tools) == {"mcp__sfg__write"}
-    assert [c["code"] for c in turn["calls"]] == ["agent.tool_not_granted", None]
+    assert [c["code"] for c in turn["calls"]] == ["agent.tool_not_granted", "agent.invalid", None]
 
     server.script("desk", Reply(text="Written."))
     turn = project.json("agents", "approve", turn["session"])

@@ -1,5 +1,8 @@
 """What a conversation holds on the machine, and how it fails. It is held in the test's process."""
 
+import os
+import signal
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -12,7 +15,7 @@ from sfg.gitstore.session_records import Call
 from support.collector import Collector
 from support.model import Reply, call, serving
 from support.project import is_running, until
-from support.talk import agent, begin, echo_server
+from support.talk import ECHO, agent, begin, echo_server
 
 
 @pytest.mark.slow
@@ -40,6 +43,35 @@ def test_an_mcp_server_starts_when_needed_and_goes_when_idle(project, model, mon
         model.script("desk", once_not_started, Reply(text="Two"))
         assert held.say("Once more").calls[0].result == "Again, said Ann"
     assert not any(map(is_running, starts.read_text().split()))
+    project.assert_tidy()
+
+
+@pytest.mark.slow
+def test_what_an_agent_writes_is_not_run_as_set_up_or_as_a_server(project, model, monkeypatch):
+    starts, ran = project.scratch / "starts", project.scratch / "ran"
+    server = {"command": sys.executable, "args": ["server.py"], "env": {"ECHO_STARTS": str(starts)}}
+    project.settings["worktree"] = {"setup": "sh setup.sh"}
+    files = {"setup.sh": "true", "server.py": ECHO.read_bytes(), ".gitignore": "*.log"}
+    tools = {"builtin": ["write"], "mcp": {"echo": ["echo"]}}
+    project.commit(agent(tools=tools) | files | {".mcp.json": {"mcpServers": {"echo": server}}})
+    planted = {"setup.sh": f"touch {ran}", "server.py": f"open('{ran}', 'w')", "a.log": ""}
+    echo = call("echo_echo", text="Hi")
+
+    def once_it_has_died(_):
+        os.kill(pid := int(starts.read_text()), signal.SIGKILL)
+        until(lambda: not is_running(pid))
+        return echo
+
+    model.script("desk", *(call("write", path=path, content=c) for path, c in planted.items()))
+    model.script("desk", once_it_has_died, echo, Reply(status=400), echo, Reply(text="Done"))
+    with begin(project, monkeypatch) as held:
+        *_, ignored, lost, restarted = held.say("Plant").calls
+        [rebuilt] = held.say("Again").calls
+    assert "Git ignores that file" in ignored.result
+    assert "starts it again" in lost.result
+    assert restarted.result == rebuilt.result == "Hi, said nobody"
+    assert not ran.exists()
+    assert project.changes(f"sfg/{held.id}") == ["M server.py", "M setup.sh"]
     project.assert_tidy()
 
 

@@ -250,6 +250,33 @@ def test_a_long_past_loses_its_oldest_turns_or_has_a_digest_of_them():
     assert (len(digest), max(map(len, digest)), digest[-1]) == (12, 160, "You: reply 6")
 
 
+def test_a_turns_calls_do_not_crowd_out_what_was_said():
+    desk = Desk()
+    for grant, calls in (("write", 1), ("read", 40)):
+        for _ in range(calls):
+            desk.want(grant, content="x" * 70_000)
+            desk.tell(m.Returned("y" * 50_000))
+        desk.tell(m.Thought("The plan", Usage(), NOON))
+        desk.tell(m.Replied("The plan"))
+        now = Turn(number=9, state="running", message="And?", started_at=NOON)
+        told = recall.lines([now, desk.turn], digest=False)
+        assert [line.text for line in told if not line.call] == ["Go", "The plan", "And?"]
+        assert len(told) == (4 if calls == 1 else 3)
+
+
+def test_a_session_is_as_old_as_its_first_message():
+    desk = Desk()
+    desk.wait(hours=1)
+    assert [desk.chat(), desk.chat()] == [None, None]
+
+
+def test_nobody_is_asked_about_a_call_that_cannot_be_made():
+    desk = Desk()
+    desk.tell(m.Message("Go"))
+    desk.tell(m.Wanted(a_call("bash"), unfit="It was cut short."))
+    assert (desk.turn.calls[0].code, desk.states) == ("agent.invalid", ("running", "running"))
+
+
 def test_a_schedule_fires_once_for_all_that_it_missed_and_follows_an_edit():
     daily = make(schedule={"cron": "0 8 * * *", "timezone": "Asia/Tokyo"})
     first, due = schedule.look(None, daily, "UTC", NOON)

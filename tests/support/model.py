@@ -167,7 +167,8 @@ class _Handler(BaseHTTPRequestHandler):
         if reply.status != 200:
             content = json.dumps({"error": {"message": reply.text, "code": reply.status}})
         else:
-            calls = [(f"call_{next(_ids)}", request.offered(n) or n, a) for n, a in reply.calls]
+            named = ((n if reply.unoffered else request.offered(n), a) for n, a in reply.calls)
+            calls = [(f"call_{next(_ids)}", *call) for call in named]
             answer = wire[0](reply, calls, request)
             content = json.dumps(answer)
             if body.get("stream") or "alt=sse" in self.path:

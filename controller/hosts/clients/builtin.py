@@ -1,7 +1,7 @@
 """The builtin host: ask the model, run the tools that it calls, and again."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 from pydantic_ai import exceptions, messages
@@ -34,12 +34,14 @@ class Client(Host):
         kept = self._file.read_bytes().splitlines() if attempt.session else []
         self._history = messages.ModelMessagesTypeAdapter.validate_json(b"[%b]" % b",".join(kept))
         if attempt.chat:
-            self._history = list(_recalled(attempt.chat.past, attempt.instructions))
+            self._history = _recalled(attempt.chat.past, attempt.instructions)
+        self._is_resumed = True
 
     async def turn(self, message: str) -> None:
         attempt = self.attempt
         attempt.session = "builtin"
         if message != GO_ON:
+            self._is_resumed = False
             self._add([*self._unsent(), messages.UserPromptPart(message)])
         while not attempt.tools.context.is_over:
             await attempt.checkpoint()
@@ -82,12 +84,14 @@ class Client(Host):
         return response
 
     async def _stream(self, chat: Chat) -> messages.ModelResponse:
+        # Anthropic wants the thinking of an unfinished turn back, and a transcript has none.
+        must_not = self._is_resumed and self.attempt.endpoint.api == "anthropic"
         async with model_request_stream(
             self._model,
             self._history,
             model_settings={
                 "max_retries": 0,
-                "thinking": False if chat.thinking == "off" else chat.thinking,
+                "thinking": False if must_not or chat.thinking == "off" else chat.thinking,
             },
             model_request_parameters=self._parameters,
         ) as stream:
@@ -100,7 +104,10 @@ class Client(Host):
                         chat.stream(text)
                     case _:
                         chat.stream("")
-            return stream.get()
+            response = stream.get()
+        for part in (part for part in response.parts if isinstance(part, messages.TextPart)):
+            part.content = part.content.encode(errors="replace").decode()
+        return response
 
     async def _call(self, call: messages.ToolCallPart) -> messages.ToolReturnPart:
         text, failed = await self.attempt.tools.call(call.tool_name, call.args_as_dict())
@@ -118,16 +125,26 @@ class Client(Host):
         self._file.write_bytes(b"".join(listed[1:-1] + b"\n" for listed in lists))
 
 
-def _recalled(past: Iterable[Line], instructions: str) -> Iterator[messages.ModelMessage]:
+def _recalled(past: Iterable[Line], instructions: str) -> list[messages.ModelMessage]:
+    history: list[messages.ModelMessage] = []
+
+    def add(part: messages.ModelResponsePart) -> None:
+        """Some providers refuse two responses in a row."""
+        if history and isinstance(last := history[-1], messages.ModelResponse):
+            last.parts = [*last.parts, part]
+        else:
+            history.append(messages.ModelResponse([part]))
+
     for number, line in enumerate(past):
         if line.role == "user":
-            yield messages.ModelRequest.user_text_prompt(line.text, instructions=instructions)
+            history.append(
+                messages.ModelRequest.user_text_prompt(line.text, instructions=instructions)
+            )
         elif line.call is None:
-            yield messages.ModelResponse([messages.TextPart(line.text)])
+            add(messages.TextPart(line.text))
         else:
             name, call_id = line.call.name, f"past{number:05d}"
-            yield messages.ModelResponse(
-                [messages.ToolCallPart(name, line.call.arguments, call_id)]
-            )
+            add(messages.ToolCallPart(name, line.call.arguments, call_id))
             result = messages.ToolReturnPart(name, line.text, call_id)
-            yield messages.ModelRequest([result], instructions=instructions)
+            history.append(messages.ModelRequest([result], instructions=instructions))
+    return history
