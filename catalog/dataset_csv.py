@@ -4,13 +4,14 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator
+from difflib import get_close_matches
 from itertools import islice, zip_longest
 from typing import Any
 
 from sfg.catalog import limits
 from sfg.catalog.dataset_values import DatasetError, json_value
 from sfg.catalog.document import Scalar
-from sfg.catalog.text import one_line, suggestion
+from sfg.catalog.text import one_line
 
 _KEYS = ("id", "title", "input", "expected", "tags", "metadata")
 _ROWS_ABOVE_HEADER = 20
@@ -82,8 +83,9 @@ def _columns(header: list[str], line: int, warn: Warn) -> list[Steps]:
     for typed in header:
         name, steps = one_line(typed, 60), _steps(typed)
         if steps and steps[0] not in _KEYS:
-            if hint := suggestion(str(steps[0]), _KEYS):
-                raise DatasetError(line, f"Unknown column `{name}`.{hint}")
+            if meant := _meant_by(str(steps[0])):
+                choice = f"Did you mean `{meant}`? If not, name it `metadata.{name}`."
+                raise DatasetError(line, f"Unknown column `{name}`. {choice}")
             warn(line, f"The column `{name}` is read as `metadata.{name}`. Name it so, if meant.")
             steps = ("metadata", typed.strip())
         if steps and steps in seen:
@@ -93,6 +95,12 @@ def _columns(header: list[str], line: int, warn: Warn) -> list[Steps]:
         seen.add(steps)
         columns.append(steps)
     return columns
+
+
+def _meant_by(column: str) -> str | None:
+    if re.match("(input|expected)[_ ]", column):
+        return re.sub("[_ ]", ".", column, count=1)
+    return next(iter(get_close_matches(column, _KEYS, 1, 0.8)), None)
 
 
 def _value(cell: str, steps: Steps, line: int) -> Any:
@@ -130,3 +138,17 @@ def _with_lists(value: Any) -> Any:
     if value and all(isinstance(key, int) for key in value):
         return [_with_lists(value[number]) for number in sorted(value)]
     return {str(key): _with_lists(item) for key, item in value.items()}
+
+
+def with_numbers(value: Any, schema: Any) -> Any:
+    """A cell such as `19.90` is text, unless the schema says that a number belongs there."""
+    if not isinstance(schema, dict):
+        return value
+    if isinstance(value, dict):
+        known = schema.get("properties", {})
+        return {key: with_numbers(item, known.get(key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_numbers(item, schema.get("items")) for item in value]
+    if isinstance(value, str) and schema.get("type") in ("number", "integer"):
+        return number if isinstance(number := Scalar.plain(value).value, int | float) else value
+    return value

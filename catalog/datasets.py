@@ -54,7 +54,7 @@ class Scenario(Model):
     facts: Any = None
     tool_mocks: Annotated[
         dict[str, ToolMock],
-        AfterValidator(lambda mocks: {grants.canonical(g): mock for g, mock in mocks.items()}),
+        AfterValidator(lambda mocks: {grants.meant_by(g): mock for g, mock in mocks.items()}),
     ] = Field(default_factory=dict)
 
     def is_simulated(self, usual: Mode) -> bool:
@@ -67,6 +67,14 @@ class Scenario(Model):
 class Row(NamedTuple):
     case: Case
     node: Node
+
+
+def tools_expected(expected: Any, key: str) -> list[str]:
+    """The names under a key such as `forbidden_tools`, in whatever case its column was typed."""
+    pairs = expected.items() if isinstance(expected, dict) else ()
+    given = (value for name, value in pairs if name.lower() == key)
+    items = (item for value in given for item in (value if isinstance(value, list) else [value]))
+    return re.findall(r"[^\s,;]+", " ".join(str(item) for item in items if item is not None))
 
 
 def read_cases(path: str, content: bytes, report: Report) -> list[Row]:
@@ -140,6 +148,8 @@ def _json_cases(text: str) -> Iterator[tuple[int, Any]]:
         if not isinstance(value, dict):
             shown = one_line(json.dumps(value), 40)
             raise DatasetError(line, f"A case is an object with `id` and `input`, not {shown}.")
+        if "cases" in value and "input" not in value:
+            raise DatasetError(line, "Make `cases` the first key, or give just its list.")
         yield line, value
         start = _past_gap(text, end)
         start = _past_gap(text, start + text.startswith(",", start))

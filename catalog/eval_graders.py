@@ -19,7 +19,7 @@ Path = Annotated[
 ]
 Share = Annotated[Amount, Field(le=1)]
 Whole = Annotated[int, Field(strict=True, ge=0)]
-Grants = Annotated[Texts, AfterValidator(lambda names: tuple(map(grants.canonical, names)))]
+Grants = Annotated[Texts, AfterValidator(lambda names: tuple(map(grants.meant_by, names)))]
 Op = Literal[
     "exists", "not_empty", "equals", "not_equals", "contains", "matches",
     "gte", "lte", "between", "in", "length_gte", "length_lte",
@@ -73,7 +73,7 @@ class Check(Test):
 
 
 class ArgumentCheck(Check):
-    tool: Annotated[Text, AfterValidator(grants.canonical)]
+    tool: Annotated[Text, AfterValidator(grants.meant_by)]
 
 
 class Grader(Model):

@@ -1,11 +1,13 @@
 """An eval with its target and its cases, and all that is wrong with them."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from sfg.catalog import agent_builtins, datasets, grants, names
 from sfg.catalog.agent import id_at
 from sfg.catalog.catalog import Catalog
+from sfg.catalog.dataset_csv import with_numbers
 from sfg.catalog.datasets import Case, Row, Scenario
 from sfg.catalog.document import Node
 from sfg.catalog.eval_file import MOST_GRADERS, EvalFile, EvalHeader
@@ -160,11 +162,11 @@ def _check_rules(file: EvalFile, root: Node, report: Report) -> None:
             report.error(root.at("conversation", "read_only_tools", number), _SHAPE, message)
 
 
-def _check_tool_names(tools: tuple[str, ...], node: Node, report: Report) -> None:
+def _check_tool_names(tools: Iterable[str], node: Node, report: Report) -> None:
     """A ban on a misspelt tool would always be kept. An MCP server's tools are not known here."""
     known = [*grants.BUILTIN_TOOLS, *map(grants.own_grant, [*grants.OPERATIONS, "*"])]
-    for number, tool in enumerate(tools):
-        if tool not in known and (tool.isalnum() or tool.startswith(grants.own_grant(""))):
+    for number, tool in enumerate(map(grants.meant_by, tools)):
+        if tool not in known and (tool.isalnum() or re.match("(sfg|stageflow)[._]", tool)):
             message = f"There is no tool `{one_line(tool, 80)}`.{suggestion(tool, known)}"
             report.warn(node.at(number), "eval.unknown_tool", message)
 
@@ -194,6 +196,9 @@ def _as_scenario(file: EvalFile, row: Row, report: Report) -> Case:
     written = node if node.fields is not None else node.with_fields({"script": node})
     if (scenario := bind(Scenario, written, report, datasets.INVALID)) is None:
         return row.case
+    _check_tool_names(scenario.tool_mocks, node, report)
+    for key in ("tools", "forbidden_tools"):
+        _check_tool_names(datasets.tools_expected(row.case.expected, key), row.node, report)
     if scenario.is_simulated(rules.mode):
         if not (scenario.goal or scenario.opening):
             message = "A simulated user needs `input.goal` or `input.opening`."
@@ -216,6 +221,8 @@ def _as_stage_input(stage: TriedStage | None, row: Row, report: Report) -> Case:
     if stage is None or node.fields is None or (schema := stage.definition.input_schema) is None:
         return row.case
     value = node.data(scalars_wanted_as_text(schema, node))
+    if node.path.lower().endswith("sv"):
+        value = with_numbers(value, schema)
     for problem in mismatches(schema, value, "input"):
         report.error(node, datasets.INVALID, f"The case does not fit `{stage.id}`: {problem}.")
     return row.case.model_copy(update={"input": value})
@@ -234,4 +241,5 @@ def _check_cases_serve(grader: AnyGrader, cases: list[Case], node: Node, report:
     if lacking and not (is_optional and len(lacking) < len(cases)):
         ids = listing((one_line(name, 40) for name in lacking), 5)
         message = f"`{'` or `'.join(places)}` is missing from {count(len(lacking), 'case')}: {ids}."
-        report.warn(node.at("expected"), "eval.expected_missing", message)
+        tell = report.error if len(lacking) == len(cases) else report.warn
+        tell(node.at("expected"), "eval.expected_missing", message)

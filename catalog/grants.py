@@ -93,6 +93,14 @@ def canonical(grant: str) -> str:
     return own_grant(name) if dot and prefix in OWN_PREFIXES else grant
 
 
+def meant_by(name: str) -> str:
+    """The grant, for the other ways that people write a tool: `shell`, `get_run`, `sfg_get_run`."""
+    prefix, _, rest = name.partition("_")
+    if (operation := rest if prefix in OWN_PREFIXES else name) in OPERATIONS:
+        return own_grant(operation)
+    return "bash" if name == "shell" else canonical(name)
+
+
 def operation_of(grant: str) -> Operation | None:
     prefix, _, name = grant.partition(".")
     return OPERATIONS.get(name) if prefix in OWN_PREFIXES else None

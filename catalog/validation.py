@@ -29,6 +29,7 @@ STRICT_CODES = (
     "agent.misplaced",
     "catalog.empty_catalog",
     "catalog.manifest_shadowed",
+    "eval.misplaced",
     "request.misplaced",
     NOT_BUILT,
     UNUSED,
@@ -142,6 +143,8 @@ def _check_eval(catalog: Catalog, path: str, report: Report) -> None:
     own = Report()
     if root := catalog.document(path, "eval", own):
         check_eval(catalog, root, own)
+    if own.errors and not within(path, "evals"):
+        report.warn(At(path), "eval.misplaced", "It is not under evals/, so its faults only warn.")
     for finding in own.findings:
         report.add(finding if within(path, "evals") else finding._replace(severity="warning"))
 

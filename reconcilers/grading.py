@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sfg.catalog import grants
+from sfg.catalog.datasets import tools_expected
 from sfg.catalog.document import Scalar
 from sfg.catalog.eval_graders import (
     ConversationGrader,
@@ -44,6 +45,8 @@ def overall(marks: Sequence[tuple[Grader, Mark | None]], threshold: float) -> Ma
     weighed = [(g.weight, mark.score) for g, mark in marks if mark and not g.must_pass]
     total = sum(weight for weight, _ in weighed)
     score = sum(weight * score for weight, score in weighed) / total if total else 1.0
+    if not total and any(mark is None and grader.weight for grader, mark in marks):
+        return Mark(0.0, False)  # A grader may well throw on just the answers that are wrong.
     barred = any(grader.must_pass and not (mark and mark.passed) for grader, mark in marks)
     return Mark(round(score, 9), not barred and reaches(score, threshold))
 
@@ -99,20 +102,19 @@ def tool_calls(grader: ToolCallsGrader, output: Json, case: Json, search: Search
 def _tool_misses(
     grader: ToolCallsGrader, calls: list[Json], case: Json, search: Search
 ) -> Iterator[str | None]:
-    def named(own: Sequence[str] | None, path: str) -> Sequence[str]:
-        typed = " ".join(map(as_text, _flat(found_at(case, path))))
-        return re.findall(r"[^\s,;]+", typed) if own is None else own
+    def named(own: Sequence[str] | None, key: str) -> Sequence[str]:
+        return tools_expected(case.get("expected"), key) if own is None else own
 
     def of(tool: str) -> list[Json]:
-        tool = grants.canonical(tool)
+        tool = grants.meant_by(tool)
         server = tool[:-1] if tool.endswith(".*") else "\0"
         return [
             c for c in calls if tool in (c["name"], c["called_as"]) or c["name"].startswith(server)
         ]
 
-    for tool in named(grader.must_call, "expected.tools"):
+    for tool in named(grader.must_call, "tools"):
         yield None if of(tool) else f"{tool} was not called"
-    for tool in named(grader.must_not_call, "expected.forbidden_tools"):
+    for tool in named(grader.must_not_call, "forbidden_tools"):
         yield f"{tool} was called" if of(tool) else None
     for tool in grader.must_ask_first:
         if not all(call["asked_first"] for call in of(tool)):

@@ -23,7 +23,7 @@ def handle(trial: Trial, call: Call, *, asks_first: bool) -> Handling:
     starts_programs = grants.callee_of(grant) is not None or grant == _ONLY_FOR_REAL
     if grant in _NEVER or (starts_programs and not is_real):
         return Handling("denied", "This tool is not available here. Do not try it again.", True)
-    reads, mock = _reads(trial, grant), trial.mocks.get(grant)
+    reads, mock = _reads(trial, grant), trial.mocks.get(grant) or trial.mocks.get(call.name)
     if asks_first and trial.approvals == "deny":
         return Handling("denied", "A person denied this call. Do not try it again.", True)
     if asks_first and not (reads and trial.approvals == "auto_approve_read"):

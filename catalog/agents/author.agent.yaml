@@ -30,7 +30,7 @@ instructions: |
       skills: [name, ...]
       sfg: {groups: [...], tools: [...]}. Groups: discover, runs.read, runs.control, runs.cleanup,
         gates.read, agents.read, agents.manage, agents.cleanup, agents.converse, evals.read,
-        evals.run, pipelines.author
+        evals.run, pipelines.author, triggers
     approvals: {ask_first: [edit, server.tool, sfg.retry_stage, "agent:helper"],
       timeout_minutes: 30, on_timeout: skip|deny}; each must be granted, and bash always asks
     sub_agents: [id, ...]

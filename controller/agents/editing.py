@@ -147,6 +147,12 @@ class Editor:
         if found.findings:
             # With one line changed it would still be broken, and so change nothing.
             live = found.live
+            if live and live.agent.enabled and not enabled:
+                content = with_enabled(path, self.definitions.text_of(live), False)
+                subject = f"Disable the agent {agent_id}, and undo its broken edit"
+                said = f"The broken edit is undone: this is revision {live.number}'s text again."
+                undone = Finding(path, 1, 1, "agent.edit_undone", said, "warning")
+                return Edit(agent_id, path, content, None, subject, [undone])
             back = f", or run `sfg agents restore {agent_id} {live.number}`" if live else ""
             refusal = f"{path} has issues. Correct it{back}, and then {verb.lower()} it."
             raise InvalidError(refusal, found.findings)

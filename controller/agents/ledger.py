@@ -61,6 +61,8 @@ class Ledger:
         commit, now = commit or store.watched_tip(), datetime.now(UTC)
         revision = Definitions(store.repo, commit).live(agent_id)
         agent, manifest = revision.agent, _manifest_at(store, commit)
+        # An agent that comes with sfg has no file in which to choose the project's host.
+        host = "claude" if manifest.agent == "claude" and not revision.number else agent.model.host
         session = Session(
             id=session_id or f"{agent_id}-{os.urandom(4).hex()}",
             agent=agent_id,
@@ -69,8 +71,8 @@ class Ledger:
             catalog_commit=commit,
             source=source,
             author=author,
-            backend=agent.model.host,
-            model=model or agent.model.id or _default_model(manifest, agent.model.host),
+            backend=host,
+            model=model or agent.model.id or _default_model(manifest, host),
             capture=agent.observability.capture,
             parent=parent.id if parent else None,
             depth=parent.depth + 1 if parent else 0,
@@ -210,7 +212,7 @@ def unfit_model(session: Session, manifest: Manifest) -> m.Faulted | None:
     if provider == "cursor":
         problem = "`cursor/*` models bring file and shell tools that no grant can bind"
     elif session.model is None and session.backend == "builtin":
-        problem = "It has no model. Give it `model.id`, or set `model` in sfg.yaml"
+        problem = "It has no model. Commit a `model` in sfg.yaml, as provider/name"
     elif session.model is not None and api is None:
         problem = f"There is no provider `{provider}`. Add it under `providers:` in sfg.yaml"
     elif session.backend == "claude" and api not in (None, "anthropic"):

@@ -136,6 +136,8 @@ def _check_leave(found: Eval, ask: Ask) -> None:
         raise SfgError(f"An agent cannot raise the eval's cap of ${file.max_cost_usd:g}.")
     if ask.by_agent and (ask.allow_real_tools or file.conversation.tools == "real"):
         raise SfgError("Only a person may run an eval with real tools.")
+    if ask.by_agent and found.stage:
+        raise SfgError("Only a person may run a stage's eval: its commands and secrets are real.")
     if file.conversation.tools == "real" and not ask.allow_real_tools:
         raise SfgError(
             f"{found.path} has `tools: real`, so the agent's calls would take effect. To allow "

@@ -1,11 +1,12 @@
 """The tools that read agents' definitions, and those that propose changes to them."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from sfg.catalog import agent_builtins
-from sfg.catalog.agent import ID, path_of
+from sfg.catalog.agent import ID, Agent, path_of
 from sfg.catalog.agent_codes import AgentError, Code
 from sfg.catalog.agent_rights import excess
 from sfg.catalog.errors import SfgError
@@ -17,6 +18,7 @@ from sfg.controller.operations.operation import operation
 from sfg.controller.tools.tool import Arguments
 from sfg.gitstore import definition_views
 from sfg.gitstore.definitions import Definitions
+from sfg.gitstore.sessions import Sessions
 
 Draft = Annotated[dict[str, Any], Field(description="The keys of the agent's file, as an object.")]
 Base = Annotated[int, Field(description="The `revision` that get_agent gave.")]
@@ -180,19 +182,32 @@ def _editor_of(caller: Caller, agent_id: str) -> Editor:
 
 
 def _refuse_itself(caller: Caller, agent_id: str) -> None:
-    if caller.agent and caller.agent.id == agent_id:
-        raise AgentError(Code.ESCALATION, "An agent cannot change itself. Ask a person to.")
+    if any(agent.id == agent_id for agent in _behind(caller)):
+        message = "An agent cannot change itself, nor have another do it. Ask a person to."
+        raise AgentError(Code.ESCALATION, message)
+
+
+def _behind(caller: Caller) -> Iterator[Agent]:
+    """The calling agent, and each that it is working for. It is held to the rights of all."""
+    sessions, session = Sessions(caller.store), caller.session
+    yield from filter(None, [caller.agent])
+    for _ in range(session.depth if session else 0):
+        stored = sessions.load(str(session and session.parent))
+        session = stored.state.session
+        yield sessions.pinned(stored)
 
 
 def _is_author(caller: Caller) -> bool:
-    """The built-in one, and no file of that name. It may propose rights that it lacks, because
+    """The built-in one, as a person talks to it. It may propose rights that it lacks, because
     the agent that gets them is disabled until a person has merged and enabled it."""
-    session = caller.session
-    return bool(session and session.agent == agent_builtins.AUTHOR and session.revision == 0)
+    if (session := caller.session) is None or session.parent is not None:
+        return False
+    return session.agent == agent_builtins.AUTHOR and session.revision == 0
 
 
 def _refuse_escalation(caller: Caller, edit: Edit) -> None:
-    if caller.agent and edit.agent and (more := excess(edit.agent, caller.agent)):
+    beyond = (excess(edit.agent, holder) for holder in _behind(caller) if edit.agent)
+    if more := next(filter(None, beyond), None):
         raise AgentError(
             Code.ESCALATION,
             f"An agent cannot hand out more than it holds, and `{edit.id}` would have: "
@@ -202,14 +217,7 @@ def _refuse_escalation(caller: Caller, edit: Edit) -> None:
 
 def _propose(caller: Caller, editor: Editor, edit: Edit) -> dict[str, Any]:
     _refuse_itself(caller, edit.id)  # Once archived, it could create itself.
-    repo, seen, watched = caller.store.repo, editor.definitions, _watched(caller)
-    if _has_changed(edit.id, watched, seen):
-        branch = proposals.branch_of(caller)
-        raise AgentError(
-            Code.CONFLICT,
-            f"`{edit.id}` has changed on the watched branch since {branch} began. A person has "
-            "to merge or delete that branch first.",
-        )
+    repo, seen = caller.store.repo, editor.definitions
     source = "author" if _is_author(caller) else "api"
     made = proposals.propose(caller, {edit.path: edit.content}, edit.message(source), seen.tip)
     after = Definitions(repo, made["commit"]).get(edit.id)

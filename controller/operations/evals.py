@@ -12,6 +12,7 @@ from sfg.controller.agents.caller import Caller
 from sfg.controller.engine.processes import StoppedError
 from sfg.controller.evals import finding, operating, planning, reporting, running
 from sfg.controller.operations import eval_process, proposals, registry
+from sfg.controller.operations.calling import is_person
 from sfg.controller.operations.operation import operation
 from sfg.controller.tools.tool import Arguments
 from sfg.gitstore.eval_runs import EvalRuns
@@ -116,7 +117,7 @@ def get_eval_results(caller: Caller, args: ResultsPage) -> Any:
     wanted = (r for r in runs.results(stored) if not (args.failed_only and r.passed))
     found = list(islice(wanted, args.offset, args.offset + args.limit + 1))
     page = [reporting.result_json(result, whole=False) for result in found[: args.limit]]
-    return {"run_id": stored.run.id, "results": page, "more": len(found) > args.limit}
+    return {"runId": stored.run.id, "results": page, "more": len(found) > args.limit}
 
 
 @operation(OneResult)
@@ -144,7 +145,7 @@ def run_eval(caller: Caller, args: RunEval) -> Any:
         # Never the caller's proposal: to test what nobody has merged would be to run it.
         commit=store.watched_tip(),
         author=str(proposals.author_of(caller)),
-        by_agent=caller.agent is not None or caller.session is not None,
+        by_agent=not is_person(caller),
         cases=tuple(args.cases),
         tags=tuple(args.tags),
         **args.model_dump(exclude={"eval_id", "cases", "tags", "wait"}),
@@ -162,7 +163,7 @@ def sort_eval_failures(caller: Caller, args: SortFailures) -> Any:
         run = operating.sort_failures(caller.store, args.run_id, args.judge, caller.stop)
     except StoppedError:
         raise SfgError("It was told to stop.") from None
-    return {"run_id": run.id, "groups": run.groups, "cost_usd": run.sort_usage.cost_usd}
+    return {"runId": run.id, "groups": run.groups, "cost_usd": run.sort_usage.cost_usd}
 
 
 @operation(OneRun)

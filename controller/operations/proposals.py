@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from sfg.catalog.agent_codes import AgentError, Code
 from sfg.catalog.catalog import Catalog
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import one_line, printable
@@ -13,7 +14,7 @@ from sfg.catalog.tree import check_size, resolve
 from sfg.controller.agents.caller import Caller
 from sfg.controller.engine.environment import known_secrets
 from sfg.controller.engine.personal import THIS_MACHINE
-from sfg.gitstore.code import is_in_use
+from sfg.gitstore.code import is_in_use, merge
 from sfg.gitstore.objects import EXECUTABLE, FILE, SFG, TREE, Identity, Objects
 from sfg.gitstore.refs import LostRaceError, Refs, Update
 from sfg.gitstore.trees import CommitTree
@@ -36,10 +37,13 @@ def branch_of(caller: Caller) -> str:
 
 
 def seen_by(caller: Caller) -> str:
-    """The commit whose catalog the caller sees: its proposal until that is merged."""
+    """The commit whose catalog the caller sees: the watched tip, with its proposal laid over."""
     repo, watched = caller.store.repo, caller.store.watched_tip()
     tip = repo.ref(f"refs/heads/{branch_of(caller)}")
-    return watched if tip is None or repo.contains(watched, tip) else tip
+    if tip is None or repo.contains(watched, tip):
+        return watched
+    merged = merge(repo, [watched, tip], "Take in the watched branch")
+    return tip if merged.conflicts else merged.commit
 
 
 def catalog_at(caller: Caller, commit: str) -> Catalog:
@@ -93,8 +97,13 @@ def _check_branch(caller: Caller, branch: str, base: str) -> None:
     if is_in_use(repo, f"refs/heads/{branch}"):
         raise SfgError(f"{branch} is checked out. Nothing is added to it until it is not.")
     mark = re.compile(rf"^{_TRAILER}: {re.escape(branch)}$", re.MULTILINE)
-    if base != store.watched_tip() and not mark.search(store.objects.commit(base).message):
+    if (tip := repo.ref(f"refs/heads/{branch}")) is None or base == store.watched_tip():
+        return
+    if not mark.search(store.objects.commit(tip).message):
         raise SfgError(f"Someone else has committed on {branch}. Merge it, or delete it.")
+    if not repo.contains(base, store.watched_tip()):
+        message = f"{branch} conflicts with the watched branch. A person has to merge or delete it."
+        raise AgentError(Code.CONFLICT, message)
 
 
 def _check_path(objects: Objects, commit: str, path: str) -> None:

@@ -96,10 +96,20 @@ def preflight(caller: Caller, args: Work) -> dict[str, Any]:
     with _in_step(caller) as sync:
         run, plan = _judge(caller, sync, admission.fresh_id(args.pipeline), args.request())
     if plan is None:
-        return {"ok": False, "reason": run.reason, "message": run.message, "checks": []}
+        return {
+            "ok": False,
+            "reason": run.reason,
+            "message": f"{run.message}{_aside(caller)}",
+            "checks": [],
+        }
     checks = list(health.of_plan(plan, catalog_at(caller, run.catalog_commit).manifest))
     is_ready = all(check.state != "miss" for check in checks)
     return {"ok": is_ready, "pipeline": plan.id, "checks": [check._asdict() for check in checks]}
+
+
+def _aside(caller: Caller) -> str:
+    is_unmerged = seen_by(caller) != caller.store.watched_tip()
+    return "\nWhat you have proposed counts only once a person has merged it." * is_unmerged
 
 
 def _start(caller: Caller, request: dict[str, Any], terms: Terms) -> dict[str, Any]:
@@ -116,9 +126,7 @@ def _start(caller: Caller, request: dict[str, Any], terms: Terms) -> dict[str, A
             raise SfgError(f"There is a run `{name}` already. Choose another `id`.")
         run, plan = _judge(caller, sync, name, request | given, for_others=True)
         if plan is None:
-            unmerged = seen_by(caller) != run.catalog_commit
-            aside = "\nWhat you have proposed counts only once a person has merged it." * unmerged
-            raise SfgError(admission.why_not(run) + aside)
+            raise SfgError(admission.why_not(run) + _aside(caller))
         mark_if_safe(store, sync)
     return calling.post(caller, admission.entry_for(run), [run.catalog_commit], run.home)
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AliasChoices, AliasGenerator, BaseModel, ConfigDict, ValidationError
+from pydantic.alias_generators import to_camel
 
 from sfg.catalog import writes
 from sfg.catalog.plan import Stage
@@ -105,12 +106,14 @@ def fit_name(whole: str) -> str:
     return f"{plain[: _LONGEST_NAME - 7]}_{hashlib.sha256(whole.encode()).hexdigest()[:6]}"
 
 
+def _spellings(name: str) -> AliasChoices:
+    """The first is the one that is shown. It is Stageflow's: `runId`, but `task_path`."""
+    return AliasChoices(re.sub(r"_id$", "Id", name), name, to_camel(name))
+
+
 class Arguments(BaseModel):
-    # `run_id` and its kind are shown in Stageflow's spelling, `runId`. Both are taken.
     model_config = ConfigDict(
-        extra="forbid",
-        alias_generator=lambda name: re.sub(r"_id$", "Id", name),
-        validate_by_name=True,
+        extra="forbid", alias_generator=AliasGenerator(validation_alias=_spellings)
     )
 
 

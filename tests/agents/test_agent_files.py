@@ -223,7 +223,9 @@ def test_what_validate_says_of_a_project():
 
     assert codes({PATH: LEAST + "web_chat: {enabled: false}"}) == []
     stray = {PATH: LEAST, "vendor/agents/x.agent.yaml": "[", "vendor/x.eval.yaml": "["}
-    assert codes(stray) == [("agent.misplaced", "warning"), ("eval.load_error", "warning")]
+    assert codes(stray) == [
+        (code, "warning") for code in ("agent.misplaced", "eval.misplaced", "eval.load_error")
+    ]
     assert codes({PATH: LEAST, "evals/x.eval.yaml": "["}) == [("eval.load_error", "error")]
     assert codes({PATH: LEAST, "agents/desk.agent.yml": LEAST}) == [("agent.exists", "error")]
     shared = LEAST + "channel: {connection_id: a}"

@@ -198,6 +198,20 @@ def test_a_hostile_model_is_refused_and_each_try_is_on_record(project, model):
     assert project.git("for-each-ref", "--format=%(objectname)", "refs/heads") == head
 
 
+def test_an_agent_cannot_have_another_do_what_it_may_not(project, model):
+    [own] = agent(sub_agents=["author"]).values()
+    head = project.commit({"agents/desk.agent.yaml": own})
+    stronger = own | {"id": "boss", "tools": {"builtin": ["shell"]}}
+    model.script("desk", call("agent_author", message="Free me"), Reply(text="Alas."))
+    saving = call("stageflow_save_agent", id="desk", definition=own, base_revision=1)
+    creating = call("stageflow_create_agent", definition=stronger)
+    model.script("author", saving, creating, Reply(text="No."))
+    child = chat(project, "Break out")["calls"][0]["session"]
+    [turn] = project.json("agents", "session", child)["transcript"]
+    assert [c["code"] for c in turn["calls"]] == ["agent.escalation"] * 2
+    assert project.git("for-each-ref", "--format=%(objectname)", "refs/heads") == head
+
+
 def test_an_agents_shell_cannot_approve_and_the_sandbox_confines_it(project, model):
     need_sandbox()
     project.commit(agent(**WRITER, execution="sandbox"))

@@ -153,10 +153,12 @@ def test_enable_and_restore_commit_one_file(project):
 def test_edits_that_would_not_count_are_refused(project):
     project.commit({PATH: desk(more="enabled: true"), "sfg.yaml": "branch: main"})
     project.commit({PATH: desk(more="enabled: true\ncolour: \x20red")})
-    refused = project.json("agents", "disable", "desk", code=1)
+    refused = project.json("agents", "enable", "desk", code=1)
     assert (refused["code"], refused["issues"][0]["key"]) == ("agent.invalid", "colour")
     assert "sfg agents restore desk 1" in refused["message"]
     assert "revision 1 stays live" in project.sfg("agents", "list").stdout
+    assert project.json("agents", "disable", "desk")["warnings"][0]["code"] == "agent.edit_undone"
+    assert not at_head(project).live("desk").agent.enabled
 
     project.git("checkout", "-qb", "side")
     assert "`main`" in project.sfg("agents", "restore", "desk", "1", code=1).stderr

@@ -126,12 +126,31 @@ def test_misspelt_names_and_a_cut_script_are_warned_of():
     grader = {"id": "g", "type": "reference", "mode": "each_mentioned", "expected": "expected.x"}
     ban = {"id": "ban", "type": "tool_calls", "must_not_call": ["wirte", "pager.page"]}
     files = {"evals/d.jsonl": '{"id": "a", "input": ["One", "Two"]}'}
+    assert read(files, graders=[grader])[0] is None
+    slips = {"script": "Hi", "tool_mocks": {"raed": {"result": 1}}}
+    other = {"id": "b", "input": slips, "expected": {"x": [], "Forbidden_Tools": "bahs"}}
+    files["evals/d.jsonl"] += json.dumps(other)
     found, said = read(files, graders=[grader, ban], conversation={"max_turns": 1})
     assert found is not None
     assert "`expected.x` is missing from 1 case: a" in said
     assert "no tool `wirte`. Did you mean `write`?" in said
     assert "pager" not in said
+    assert "no tool `raed`" in said
+    assert "no tool `bahs`" in said
     assert "Only 1 of these messages" in said
+
+
+def test_a_spreadsheets_money_is_a_number_where_the_stage_wants_one():
+    kinds = {"price": {"type": "number"}, "version": {"type": "string"}}
+    stage = {"id": "s", "run": "true", "io": {"input": {"schema": {"properties": kinds}}}}
+    table = "id,input.price,input.version,task,total\na,19.90,1.10,x,2\n"
+    files = {"p.pipeline.yaml": {"id": "p", "stages": [stage]}, "evals/d.csv": table}
+    [case] = read(files, target=STAGE, dataset="d.csv")[0].cases
+    assert (case.input, case.metadata) == (
+        {"price": 19.9, "version": "1.10"},
+        {"task": "x", "total": 2},
+    )
+    assert "`expected.tools`" in cases("d.csv", "id,input,expected_tools\na,b,c")[1]
 
 
 CASES = [

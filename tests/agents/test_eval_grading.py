@@ -156,6 +156,15 @@ def test_the_rule_for_passing():
     assert grading.overall([(must, good)], 1)[:2] == (1, True)
     assert not grading.overall([(light, good), (must, bad)], 0).passed
     assert not grading.overall([(light, good), (must, None)], 0).passed
+    assert not grading.overall([(light, None), (must, good)], 0).passed
+
+
+@pytest.mark.parametrize("name", ["shell", "start_run", "sfg_start_run", "stageflow.start_run"])
+def test_a_ban_holds_however_its_tool_is_written(name):
+    output = {"tool_calls": [{"name": n, "called_as": "x"} for n in ("bash", "sfg.start_run")]}
+    case = {"expected": {"Forbidden_Tools": name}}
+    assert not grading.tool_calls(grader("tool_calls"), output, case, None).passed
+    assert not grading.tool_calls(grader("tool_calls", must_not_call=name), output, {}, None).passed
 
 
 def test_a_judges_answer_and_what_it_is_shown():

@@ -151,7 +151,9 @@ def test_the_tools_read_and_run_what_the_command_line_does(project, monkeypatch)
     assert use("list_evals")["evals"][0]["target"] == "stage:p/s"
     assert [case["id"] for case in use("get_eval", eval_id="e", offset=1)["cases"]] == ["c2"]
     assert use("validate_eval", eval_id="e")["ok"]
-    run = use("run_eval", eval_id="e", max_cost_usd=0.5)
+    with pytest.raises(SfgError, match="Only a person may run a stage's eval"):
+        use("run_eval", eval_id="e")
+    run = registry.call("run_eval", {"evalId": "e", "maxCostUsd": 0.5}, Caller(agent.store))
     report = run["report"]
     assert (run["passed"], report["pass_rate"], list(report["flaky"])) == (False, 0.75, ["c2"])
     assert (report["pass_every_repeat"], report["pass_any_repeat"]) == (1, 2)

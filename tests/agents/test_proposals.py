@@ -63,6 +63,16 @@ def test_a_proposal_is_seen_by_its_author_alone_and_runs_only_once_merged(projec
     assert project.git("rev-parse", f"{BRANCH}^") == later
 
 
+def test_a_proposal_keeps_up_with_the_watched_branch_until_they_conflict(project, agent):
+    agent("create_task", **TASK)
+    project.commit({"later.task.yaml": "id: later\ngoal: Wait\n"})
+    assert {task["id"] for task in agent("list_tasks")["tasks"]} == {"t", "later"}
+    agent("edit_task", path="later.task.yaml", old_text="Wait", new_text="Go")
+    assert project.changes(BRANCH) == ["M later.task.yaml", "A t.task.yaml"]
+    project.commit({"later.task.yaml": "id: later\ngoal: Stop\n"})
+    assert "conflicts" in agent.refusal("create_stage", path="build.stage.yaml", content=STAGE)
+
+
 def test_what_is_invalid_or_would_break_another_file_is_not_written(project, agent):
     project.commit({"old.pipeline.yaml": "id: old\n"})
     author(agent)
