@@ -126,13 +126,14 @@ def test_misspelt_names_and_a_cut_script_are_warned_of():
     grader = {"id": "g", "type": "reference", "mode": "each_mentioned", "expected": "expected.x"}
     ban = {"id": "ban", "type": "tool_calls", "must_not_call": ["wirte", "pager.page"]}
     files = {"evals/d.jsonl": '{"id": "a", "input": ["One", "Two"]}'}
-    assert read(files, graders=[grader])[0] is None
+    found, said = read(files, graders=[grader])
+    assert found is None
+    assert "`expected.x` is missing from 1 case: a" in said
     slips = {"script": "Hi", "tool_mocks": {"raed": {"result": 1}}}
     other = {"id": "b", "input": slips, "expected": {"x": [], "Forbidden_Tools": "bahs"}}
     files["evals/d.jsonl"] += json.dumps(other)
     found, said = read(files, graders=[grader, ban], conversation={"max_turns": 1})
     assert found is not None
-    assert "`expected.x` is missing from 1 case: a" in said
     assert "no tool `wirte`. Did you mean `write`?" in said
     assert "pager" not in said
     assert "no tool `raed`" in said
