@@ -64,7 +64,11 @@ class Told(Struct, frozen=True, tag=True):
     failed: bool = False
 
 
-Order = Converse | Judge | Run | Told
+class Close(Struct, frozen=True, tag=True):
+    """Ended by a signal, a client could take its lost tools for a result, and call its model."""
+
+
+Order = Converse | Judge | Run | Told | Close
 
 
 class MayCall(Struct, frozen=True, tag=True):

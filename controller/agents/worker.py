@@ -81,6 +81,11 @@ class Worker:
                     self._begin(self._converse(message, past))
                 case wire.Judge(instructions, text):
                     self._begin(self._judge(instructions, text))
+                case wire.Close():
+                    if self._host is not None:
+                        with suppress(Exception):
+                            await self._host.close()
+                    break
         processes.end_processes(os.environ[processes.TAG])
         self._end()
 

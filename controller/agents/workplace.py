@@ -40,6 +40,7 @@ _WORKER = (sys.executable, "-P", "-m", "sfg.controller.agents.worker")
 _DESKS = "session."
 """No run's id begins so."""
 _STAGE = "chat"
+_CLOSE_SECONDS = 10
 
 
 class Setting(NamedTuple):
@@ -186,6 +187,9 @@ class Workplace:
         return self._worktree.objects.entry(self.base, file.as_posix()) is not None
 
     def close(self) -> None:
+        if self._setting.session.backend != "builtin" and self._process is not None:
+            self.send(wire.Close())
+            self._thread.join(_CLOSE_SECONDS)
         self.stop.set()
         self._thread.join()
         workspace.clear(self._repo, self._desk)

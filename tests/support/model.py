@@ -141,7 +141,7 @@ def serving(server):
         yield server
         server.shutdown()
         thread.join()
-    assert server.faults == []
+    assert server.faults == [], server.faults
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -137,7 +137,11 @@ HELPER = {
 
 def waiting(command):
     asked = called(2, "bash", {"command": command}, asked="open")
-    rest = {"state": "waiting", "ended_at": None, "expires_at": at(1800)}
+    rest = {
+        "state": "waiting",
+        "ended_at": None,
+        "expires_at": datetime.now(UTC) + timedelta(minutes=30),
+    }
     return turn("Now run the tests.", None, thought(0), asked, **rest)
 
 
