@@ -26,6 +26,7 @@ from sfg.controller.engine.environment import known_secrets
 from sfg.controller.engine.output import Excerpt
 from sfg.controller.tools.tool import RESULT_BYTES, fit_name
 from sfg.gitstore.records import Lease, Usage
+from sfg.gitstore.redaction import SHORTEST_CERTAIN
 from sfg.gitstore.session_records import Call, Score, ToolStep, Turn
 from sfg.reconcilers.turn import messages as m
 from sfg.reconcilers.turn import recall
@@ -55,7 +56,8 @@ class Driver:
         self._stall_seconds = settings.stall_seconds()
         self._patterns = ledger.agent.guardrails.block_patterns
         known = known_secrets(ledger.store.repo, ledger.manifest)
-        self.redactor = known.plus(v for v in settings.for_servers().values() if len(v) >= 8)
+        lent = settings.for_servers().values()
+        self.redactor = known.plus(value for value in lent if len(value) >= SHORTEST_CERTAIN)
         self.listener, self.caps = Listener(), Caps()
         self._workplace: Workplace | None = None
         self._news: SimpleQueue[News] = SimpleQueue()

@@ -81,6 +81,7 @@ class Ledger:
             updated_at=now,
         )
         ledger = cls(store, StoredSession("", SessionState(session)), agent)
+        ledger.manifest = manifest
         admission.check_standing(session, ledger._standing())
         return ledger
 

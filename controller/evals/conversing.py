@@ -17,7 +17,6 @@ from sfg.controller.evals.subject import Tried, usage_json
 from sfg.gitstore import erasure
 from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.records import Usage
-from sfg.gitstore.repository import Repository
 from sfg.gitstore.session_records import Mock, SessionState, Trial, Turn
 from sfg.gitstore.sessions import Sessions
 from sfg.gitstore.store import Store
@@ -41,7 +40,7 @@ class _Family:
         self._conversation, self._lock = conversation, threading.Lock()
         self._callees: dict[str, Usage] = {}
         # Other threads ask, and a store is for one at a time.
-        self._sessions = Sessions(Store(Repository(store.repo.git_dir)))
+        self._sessions = Sessions(store.again())
 
     def usage(self) -> Usage:
         state = self._conversation.state
