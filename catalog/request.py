@@ -92,6 +92,7 @@ class Request(Model):
         (), description="Rulings of these classes apply unasked, once for each stage."
     )
     until: Text | None = Field(None, description="Wait for a person once this stage has ended.")
+    event: dict[str, Any] | None = Field(None, description="What a trigger saw. Stages get it.")
 
     fork: Any = None
 

@@ -1,48 +1,140 @@
-"""`*.trigger.yaml`: when a pipeline is to run. The file can be checked, and nothing fires it."""
+"""`*.trigger.yaml`: when a pipeline is to run, and the request that is then made."""
 
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
-from sfg.catalog import cron
+from sfg.catalog import cron, names, trigger_github, trigger_mail
 from sfg.catalog.catalog import Catalog
 from sfg.catalog.document import Node
 from sfg.catalog.errors import SfgError
-from sfg.catalog.findings import Report
-from sfg.catalog.model import Flag, Model, Text, bind
+from sfg.catalog.findings import Finding, Report
+from sfg.catalog.model import Flag, Model, Text, bind, matching
+from sfg.catalog.providers import Variable
+from sfg.catalog.request import Request
 from sfg.catalog.text import listing, suggestion
 
 _SHAPE = "trigger.invalid_shape"
-_NEEDED_CONFIG = {"github": ("repo",), "email": ("host", "port", "user", "secretRef")}
 _ANY_MOMENT = datetime(2000, 1, 1, tzinfo=UTC)
+_NOT_FOR_TRIGGERS = {
+    "pipeline": "belongs at the top of the file.",
+    "event": "is set by each firing.",
+    "generation": "has no meaning here: each firing is a new run.",
+    "cancel": "has no meaning here. Set `enabled: false`, or use `sfg cancel`.",
+}
+_Header = Annotated[str, matching(r"[A-Za-z0-9-]{1,100}", "a header's name, like X-Signature")]
+
+
+class WebhookConfig(Model):
+    secretRef: Annotated[Variable, Field(description="Names the secret that signs.")]  # noqa: N815
+    scheme: Literal["hex", "base64", "standard"] = Field(
+        "hex", description="An HMAC-SHA256 of the body in that encoding, or Standard Webhooks."
+    )
+    header: _Header = Field("X-Hub-Signature-256", description="Where the HMAC is.")
+
+
+Config = trigger_github.GitHubConfig | trigger_mail.MailConfig | WebhookConfig
+_SOURCES: dict[str, tuple[type[Config], tuple[str, ...] | None]] = {
+    "github": (trigger_github.GitHubConfig, trigger_github.FIELDS),
+    "email": (trigger_mail.MailConfig, trigger_mail.FIELDS),
+    "webhook": (WebhookConfig, None),
+}
 
 
 class Schedule(Model):
     cron: Text
-    timezone: Text | None = None
+    timezone: Text | None = Field(None, description="Default: the machine's; with a remote, UTC.")
+    overlap: Literal["allow", "skip", "wait"] = Field(
+        "allow", description="What a slot does while the run before it has not ended."
+    )
 
 
-class Event(Model):
-    source: Text = Field(description="Such as github.pull_request or email.message.")
+class EventSource(Model):
+    source: Text = Field(description="Such as github.pull_request, email.message or webhook.")
     match: dict[str, Any] = Field({}, description="Fields of the event that must all be equal.")
     config: dict[str, Any] = Field({}, description="Its `secretRef` names a secret.")
 
+    @property
+    def family(self) -> str:
+        return self.source.partition(".")[0]
+
 
 class TriggerFile(Model):
+    refused: ClassVar = dict.fromkeys(
+        Request.model_fields.keys() - {*_NOT_FOR_TRIGGERS, "task"},
+        "is a field of the request. Put it under `request:`.",
+    )
+
     id: Text
     pipeline: Text = Field(description="A pipeline's id, not its path.")
     task: Text | None = Field(None, description="A task's id.")
     kind: Literal["manual", "schedule", "event"]
     enabled: Flag
     schedule: Schedule | None = None
-    event: Event | None = None
+    event: EventSource | None = None
+    request: dict[str, Any] = Field({}, description="Fields of each run's request.")
+
+    @property
+    def has_task(self) -> bool:
+        return self.task is not None or "task" in self.request
+
+    @property
+    def config(self) -> Config | None:
+        """None unless events of a known source fire it."""
+        if self.kind != "event" or self.event is None or self.event.family not in _SOURCES:
+            return None
+        return _SOURCES[self.event.family][0].model_validate(self.event.config)
+
+
+class Declared(NamedTuple):
+    id: str
+    path: str
+    trigger: TriggerFile | None
+    """As far as it can be read."""
+    errors: list[Finding]
+
+    @property
+    def live(self) -> TriggerFile | None:
+        return self.trigger if self.trigger and self.trigger.enabled and not self.errors else None
+
+
+def declared_in(catalog: Catalog) -> list[Declared]:
+    found = []
+    for name, paths in sorted(catalog.ids("trigger").items()):
+        root = catalog.document(paths[0], "trigger", report := Report())
+        trigger = check_trigger(catalog, root, report) if root else None
+        found.append(Declared(name, paths[0], trigger, report.errors))
+    return found
 
 
 def check_trigger(catalog: Catalog, root: Node, report: Report) -> TriggerFile | None:
     if (trigger := bind(TriggerFile, root, report, _SHAPE)) is None:
         return None
-    if len(paths := catalog.ids("trigger", [root.path])[trigger.id]) > 1:
+    _check_names(catalog, trigger, root, report)
+    if trigger.kind != "manual" and getattr(trigger, trigger.kind) is None:
+        report.error(root.at("kind"), _SHAPE, f"`kind: {trigger.kind}` needs `{trigger.kind}`.")
+    for key in ("schedule", "event"):
+        if key != trigger.kind and getattr(trigger, key):
+            message = f"`{key}` has no effect without `kind: {key}`."
+            report.warn(root.key(key), "trigger.unused_key", message)
+    if trigger.kind == "schedule" and not trigger.has_task:
+        report.error(root.at("kind"), _SHAPE, "`kind: schedule` needs `task`.")
+    if schedule := trigger.schedule:
+        try:
+            cron.next_after(schedule.cron, schedule.timezone or "UTC", _ANY_MOMENT)
+        except SfgError as error:
+            report.error(root.at("schedule"), _SHAPE, str(error))
+    event = trigger.event and _checked_event(trigger.event, root.at("event"), report)
+    request = _checked_request(trigger, root, report)
+    return trigger.model_copy(update={"event": event, "request": request})
+
+
+def _check_names(catalog: Catalog, trigger: TriggerFile, root: Node, report: Report) -> None:
+    ids = catalog.ids("trigger", [root.path])
+    # Its ref and its runs go by the slug.
+    paths = [p for name in ids if names.slug(name) == names.slug(trigger.id) for p in ids[name]]
+    if len(paths) > 1:
         message = f"The trigger id `{trigger.id}` is in {' and '.join(paths)}. Rename one."
         report.error(root.at("id"), "catalog.duplicate_trigger_id", message)
     pipelines = catalog.ids("pipeline", catalog.pipelines_of(trigger.pipeline.partition("/")[0]))
@@ -51,17 +143,37 @@ def check_trigger(catalog: Catalog, root: Node, report: Report) -> TriggerFile |
             hint = suggestion(name, known) or (f" Known: {listing(known)}." if known else "")
             message = f"No {key} has the id `{name}`.{hint}"
             report.error(root.at(key), f"trigger.unknown_{key}", message)
-    needs = {"manual": (), "schedule": ("schedule", "task"), "event": ("event",)}[trigger.kind]
-    for key in (key for key in needs if getattr(trigger, key) is None):
-        report.error(root.at("kind"), _SHAPE, f"`kind: {trigger.kind}` needs `{key}`.")
-    if schedule := trigger.schedule:
-        try:
-            cron.next_after(schedule.cron, schedule.timezone or "UTC", _ANY_MOMENT)
-        except SfgError as error:
-            report.error(root.at("schedule"), _SHAPE, str(error))
-    if event := trigger.event:
-        for key in _NEEDED_CONFIG.get(event.source.partition(".")[0], ()):
-            if event.config.get(key) is None:
-                message = f"`source: {event.source}` needs `config.{key}`."
-                report.error(root.at("event", "config"), _SHAPE, message)
-    return trigger
+
+
+def _checked_event(event: EventSource, node: Node, report: Report) -> EventSource:
+    if event.family not in _SOURCES:
+        hint = suggestion(event.family, _SOURCES) or " Known: github.*, email.* and webhook."
+        message = f"Nothing sends `{event.source}`, so this fires only by hand.{hint}"
+        report.warn(node.at("source"), "trigger.unknown_source", message)
+        return event
+    kind, fields = _SOURCES[event.family]
+    for key in event.match if fields else ():
+        if fields and key not in fields:
+            hint = suggestion(key, fields) or f" They have: {', '.join(fields)}."
+            message = f"Its events have no `{key}`, so none will match.{hint}"
+            report.warn(node.at("match").key(key), "trigger.unknown_field", message)
+    if not event.config:
+        needed = [f"`{name}`" for name, field in kind.model_fields.items() if field.is_required()]
+        message = f"`source: {event.source}` needs a `config` with {listing(needed)}."
+        report.error(node.at("source"), _SHAPE, message)
+    elif config := bind(kind, node.at("config"), report, _SHAPE):
+        return event.model_copy(update={"config": config.written()})
+    return event
+
+
+def _checked_request(trigger: TriggerFile, root: Node, report: Report) -> dict[str, Any]:
+    if not trigger.request:
+        return {}
+    node = root.at("request")
+    unfit = _NOT_FOR_TRIGGERS | ({"task": "is set at the top already."} if trigger.task else {})
+    for key in trigger.request.keys() & unfit:
+        report.error(node.key(key), _SHAPE, f"`{key}` {unfit[key]}")
+    whole = Node.of({**(node.fields or {}), "pipeline": root.at("pipeline")}, root.path)
+    whole.keys = node.keys
+    request = bind(Request, whole, report, _SHAPE)
+    return {k: v for k, v in request.written().items() if k != "pipeline"} if request else {}

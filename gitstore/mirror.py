@@ -17,7 +17,7 @@ from sfg.gitstore.remote import MissingRefError, RefusedError, Remote, RemoteErr
 from sfg.gitstore.standing import UNPUSHED, Difference
 from sfg.gitstore.store import Store
 
-_FETCHED = ("runs", "logs", "inbox", "meta")
+_FETCHED = ("runs", "logs", "inbox", "meta", "triggers")
 _TRIES = 3
 _STALE_LOCK_SECONDS = 2
 _BRANCHES = "refs/heads/"

@@ -284,7 +284,7 @@ class StageRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Origin(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How a request or a decision arrived."""
 
-    route: Literal["file", "inbox", "cli", "prompt", "github"]
+    route: Literal["file", "inbox", "cli", "prompt", "github", "trigger"]
     author: str | None = None
     """A login, or as git knows them, unverified. None where history is too shallow to tell."""
     path: str | None = None

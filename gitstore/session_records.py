@@ -181,14 +181,5 @@ class SessionState(Struct, frozen=True):
     """The last."""
 
 
-class Appointment(Struct, frozen=True, kw_only=True):
-    """When an agent's schedule is next due."""
-
-    format: int = FORMAT
-    cron: str
-    timezone: str
-    at: datetime
-
-
 def agent_of(session_id: str) -> str:
     return session_id.partition("-")[0]

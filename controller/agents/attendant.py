@@ -22,9 +22,10 @@ from sfg.gitstore.codec import encode, read_record
 from sfg.gitstore.definitions import Definitions
 from sfg.gitstore.records import Origin
 from sfg.gitstore.refs import LostRaceError, Refs, Update
-from sfg.gitstore.session_records import Appointment, SessionState
+from sfg.gitstore.session_records import SessionState
 from sfg.gitstore.sessions import Sessions
 from sfg.gitstore.store import Store
+from sfg.gitstore.trigger_records import Appointment
 from sfg.reconcilers.turn import schedule
 
 _AT_ONCE = 4

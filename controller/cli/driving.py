@@ -44,7 +44,7 @@ def working(
     with Screen(enabled=live) as screen:
         progress = Progress(store, screen, sys.stderr if as_json else sys.stdout)
         with controller(store, progress, perform, backlog, labels) as running:
-            running.forge = forge = ForgeOnDemand(store, running, progress.notice)
+            running.forges = [ForgeOnDemand(store, running, progress.notice)]
             heeded = [signal.SIGINT, signal.SIGTERM]
             if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
                 heeded.append(signal.SIGHUP)
@@ -52,7 +52,6 @@ def working(
             try:
                 yield running, progress
             finally:
-                forge.close()
                 for kind, handler in before.items():
                     signal.signal(kind, handler)
 
@@ -63,7 +62,7 @@ def insist_on_remote(running: Controller) -> None:
             f"{error}\nNo remote run starts until that is put right. Nothing is lost here: "
             "`sfg status` shows what is unpushed, and `sfg reconcile` carries on from here."
         )
-    if running.forge and (error := running.forge.trouble):
+    if error := running.forge_trouble:
         raise SfgError(f"{error}\nThe next `sfg reconcile` tries again.")
 
 

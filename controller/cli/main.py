@@ -14,10 +14,13 @@ from sfg.catalog.errors import SfgError
 from sfg.controller.cli import (
     agent_verbs,
     eval_verbs,
+    mcp_verbs,
     reading_verbs,
     secrets,
+    service_verbs,
     session_verbs,
     tool_verbs,
+    trigger_verbs,
 )
 from sfg.controller.cli import parameters as p
 from sfg.controller.cli import stage as stage_verbs
@@ -37,6 +40,10 @@ agent_verbs.app.add_typer(session_verbs.app)
 app.add_typer(agent_verbs.app, name="agents")
 app.add_typer(eval_verbs.app, name="eval")
 app.add_typer(tool_verbs.app, name="tools")
+app.add_typer(trigger_verbs.app, name="triggers")
+app.add_typer(mcp_verbs.app)
+app.add_typer(service_verbs.projects, name="projects")
+app.add_typer(service_verbs.service, name="service")
 
 
 def _change_folder(folder: Path | None) -> None:

@@ -40,6 +40,8 @@ class Forge(Protocol):
     def exchange(self, runs: Sequence[RunRecord]) -> list[Intent]:
         """Show what is new of these runs, and bring back what has come of it. Called often."""
 
+    def close(self) -> None: ...
+
 
 class Intents:
     def __init__(self, store: Store, sync: Sync, intake: Intake, observer: Observer) -> None:

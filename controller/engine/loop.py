@@ -72,7 +72,7 @@ class Controller:
         self._next_look = 0.0
         self._next_fold = time.monotonic() + _FOLD_SECONDS
         self._wrote = self._folded = False
-        self.forge: Forge | None = None
+        self.forges: list[Forge] = []
         self.stopping = False
         self.leaving = threading.Event()
         """Set with `stopping`, for other threads to wait on."""
@@ -107,6 +107,8 @@ class Controller:
         self.wake()
 
     def close(self) -> None:
+        for forge in self.forges:
+            forge.close()
         self._executors.close()
         self.holder.close()
 
@@ -119,6 +121,10 @@ class Controller:
             or self._executors.trouble
             or (SfgError(obstacle) if obstacle else None)
         )
+
+    @property
+    def forge_trouble(self) -> SfgError | None:
+        return next(filter(None, (forge.trouble for forge in self.forges)), None)
 
     @property
     def _patience(self) -> timedelta:
@@ -161,7 +167,7 @@ class Controller:
         self._next_look = time.monotonic() + _BUSY_LOOK_SECONDS
         try:
             self._observe()
-            if tolerant and (trouble := self.trouble or (self.forge and self.forge.trouble)):
+            if tolerant and (trouble := self.trouble or self.forge_trouble):
                 self._observer.notice(str(trouble))
         except SfgError as error:
             if not tolerant:
@@ -177,7 +183,7 @@ class Controller:
             self._observer.notice(problem)
         ours = [run for run in self._runs.values() if self._only in (None, run.id)]
         handed, self._handed = self._handed, []
-        for intent in [*handed, *(self.forge.exchange(ours) if self.forge else ())]:
+        for intent in [*handed, *(i for forge in self.forges for i in forge.exchange(ours))]:
             intents.setdefault(intent.entry.run, []).append(intent)
         now = datetime.now(UTC)
         asked_of = [run_id for run_id in intents if run_id not in unreadable]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sfg.catalog.agent import Agent
 from sfg.catalog.cron import next_after
-from sfg.gitstore.session_records import Appointment
+from sfg.gitstore.trigger_records import Appointment
 
 
 class Outlook(NamedTuple):

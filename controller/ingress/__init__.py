@@ -1,0 +1,1 @@
+"""The app that strangers may reach: webhooks and public chat."""

@@ -1,0 +1,1 @@
+"""`sfg mcp`: the tools of the registry, for a coding assistant."""

@@ -1,0 +1,1 @@
+"""One process for all of the projects that a user has registered."""

@@ -1,0 +1,1 @@
+"""Triggers: where events come from, and how one becomes a run."""
