@@ -63,8 +63,8 @@ class Letter(NamedTuple):
 class Store:
     def __init__(self, repo: Repository, branch: str | None = None) -> None:
         """`branch` is watched in HEAD's place, whatever is checked out later."""
-        self.repo, self.objects, self._branch = repo, repo.objects, branch
-        head = repo.ref("HEAD")
+        self.repo, self.objects, self.branch = repo, repo.objects, branch
+        head = (branch and repo.branch_tip(branch)) or repo.ref("HEAD")
         self.layout_at = lru_cache(8)(partial(layout_at, repo))
         self.layout = self.layout_at(head) if head else Layout()
         self.prefix, self.remote = self.layout.ref_prefix, self.layout.remote
@@ -80,7 +80,7 @@ class Store:
 
     def again(self) -> "Store":
         """Opened anew, for another thread."""
-        return Store(Repository(self.repo.git_dir), self._branch)
+        return Store(Repository(self.repo.git_dir), self.branch)
 
     def run_ref(self, run_id: str) -> str:
         return f"{self.prefix}runs/{run_id}"
@@ -115,7 +115,7 @@ class Store:
                     "another with `branch`."
                 )
             return tip
-        branch = branch or self._branch
+        branch = branch or self.branch
         here = self._tip_of(branch) if branch else self.repo.head()
         named = self.layout_at(here).branch
         return self._tip_of(named) if named else here

@@ -3,17 +3,14 @@
 import contextlib
 import os
 import re
-import socket
 import threading
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import uvicorn
-
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import count, listing, printable
-from sfg.controller.cli import parameters
+from sfg.controller.cli import listening, parameters
 from sfg.controller.cli.terminal import say, warn
 from sfg.controller.engine.home import live_log_of, repository_home
 from sfg.controller.engine.personal import THIS_MACHINE
@@ -48,27 +45,12 @@ def serve(store: Store, host: str, port: int, *, fetch: bool) -> None:
     if fetch and store.remote is None:
         raise SfgError("There is nothing to fetch from. Commit `remote: origin` in sfg.yaml.")
     app = create_app(Site(_reader(store)), token)
-    config = uvicorn.Config(
-        app, lifespan="off", ws="none", log_level="warning", server_header=False
-    )
-    with _listening(host, port) as listener, _fetching() if fetch else contextlib.nullcontext():
-        where = f"[{host}]" if ":" in host else host
-        say(f"The dashboard is at http://{where}:{listener.getsockname()[1]}/ until Ctrl-C.")
+    listener = listening.listen(host, port, "Try --port or --host.")
+    with listener, _fetching() if fetch else contextlib.nullcontext():
+        say(f"The dashboard is at {listening.url(listener, host)}/ until Ctrl-C.")
         if store.remote and not fetch:
             say(f"It shows what was last fetched from {store.remote}. --fetch keeps that up.")
-        with contextlib.suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run([listener])
-
-
-def _listening(host: str, port: int) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        why = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-        raise SfgError(f"Cannot listen on {host}:{port}: {why}. Try --port or --host.") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
+        listening.serve(app, listener)
 
 
 @contextlib.contextmanager

@@ -22,6 +22,7 @@ from sfg.controller.engine.intake import Intake
 from sfg.controller.engine.intents import Forge, Intent, Intents
 from sfg.controller.engine.observer import Observer
 from sfg.controller.engine.salvage import clear_abandoned
+from sfg.controller.engine.slots import Slots
 from sfg.controller.engine.sync import Sync, syncing
 from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.holders import Holder
@@ -67,15 +68,19 @@ class Controller:
         self._only: str | None = None
         self._handed: list[Intent] = []
         self._uses_remote = store.remote is not None
-        self._branch = self._repo.current_branch()
+        self._branch = store.branch or self._repo.current_branch()
         self._limits = Concurrency.model_construct()
         self._next_look = 0.0
         self._next_fold = time.monotonic() + _FOLD_SECONDS
         self._wrote = self._folded = False
         self.forges: list[Forge] = []
-        self.stopping = False
+        self.slots: Slots | None = None
+        """The limit that it shares with other projects' controllers."""
+        self.fault: SfgError | None = None
+        """What spoilt the last look, which it outlived."""
+        self.has_looked = False
         self.leaving = threading.Event()
-        """Set with `stopping`, for other threads to wait on."""
+        """Set by `stop`, for other threads to wait on."""
 
     def reconcile(self) -> None:
         """Work until nothing can move."""
@@ -101,7 +106,6 @@ class Controller:
 
     def stop(self) -> None:
         """Call off the attempts, keep their work and release the runs. As safe as `wake`."""
-        self.stopping = True
         self.leaving.set()
         self.sync.hurry()
         self.wake()
@@ -111,6 +115,16 @@ class Controller:
             forge.close()
         self._executors.close()
         self.holder.close()
+        if self.slots:
+            self.slots.leave(self.wake)
+
+    @property
+    def stopping(self) -> bool:
+        return self.leaving.is_set()
+
+    @property
+    def runs_in_hand(self) -> int:
+        return len(self._drivers)
 
     @property
     def trouble(self) -> SfgError | None:
@@ -134,6 +148,7 @@ class Controller:
     def _work(self, *, forever: bool) -> None:
         try:
             self._observe()
+            self.has_looked = True
             clear_abandoned(
                 self._repo, {run.id for run in self._runs.values() if run.lease is None}
             )
@@ -167,12 +182,13 @@ class Controller:
         self._next_look = time.monotonic() + _BUSY_LOOK_SECONDS
         try:
             self._observe()
-            if tolerant and (trouble := self.trouble or self.forge_trouble):
-                self._observer.notice(str(trouble))
+            self.fault = self.trouble or self.forge_trouble
         except SfgError as error:
             if not tolerant:
                 raise
-            self._observer.notice(str(error))
+            self.fault = error
+        if tolerant and self.fault:
+            self._observer.notice(str(self.fault))
 
     def _observe(self) -> None:
         tip = self._watched_tip()
@@ -246,11 +262,12 @@ class Controller:
 
     def _advance(self) -> bool:
         """Give each run a turn, oldest first. True if one left, and so made room for another."""
-        made_room = False
+        made_room, most = False, self._limits.stages
+        allowed = self.slots.claim(self.wake, self._busy(), most) if self.slots else most
         for place, driver in enumerate(list(self._drivers.values())):
             before = driver.stored
             try:
-                driver.advance(self._room_for(driver, place))
+                driver.advance(self._room_for(driver, place, allowed))
             except (LostRaceError, RemoteError):
                 made_room = True
             else:
@@ -264,18 +281,23 @@ class Controller:
                 if driver.stored is not before:
                     self.sync.expect_news()
             self._drivers.pop(driver.run.id).close()
+        if self.slots:
+            busy = self._busy()
+            self.slots.settle(self.wake, busy, waits=bool(self._drivers) and allowed <= busy < most)
         if made_room:
             self._next_look = 0
         return made_room
 
-    def _room_for(self, driver: Driver, place: int) -> Room:
-        busy = sum(other.busy for other in self._drivers.values())
+    def _busy(self) -> int:
+        return sum(driver.busy for driver in self._drivers.values())
+
+    def _room_for(self, driver: Driver, place: int, allowed: int) -> Room:
         today = str(day_of(datetime.now(UTC)))
         days = (run.totals.by_day for run in self._runs.values() if run.id != driver.run.id)
         is_willing = not self.stopping and driver.run.id not in self._unfit
         return Room(
             may_work=is_willing and (driver.held or place < self._limits.runs),
-            slots=max(self._limits.stages - busy, 0),
+            slots=max(allowed - self._busy(), 0),
             patience=self._patience,
             others_today=sum((spent[today] for spent in days if today in spent), Usage()),
             recipes=recipes.known_to(driver.run, self._runs.values()),

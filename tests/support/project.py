@@ -108,6 +108,7 @@ class Project:
             "PATH": PATH,
             "HOME": str(scratch / "home"),
             "SFG_HOME": str(self.home),
+            "SFG_SERVICE": "off",
             "GIT_CONFIG_NOSYSTEM": "1",
             "LANG": "C.UTF-8",
         }
