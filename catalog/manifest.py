@@ -21,6 +21,7 @@ from sfg.catalog.model import (
     listed,
     matching,
 )
+from sfg.catalog.notify import Receivers
 from sfg.catalog.providers import WELL_KNOWN, Api, ModelName, Provider, Variable
 from sfg.catalog.text import suggestion
 from sfg.catalog.tree import resolve
@@ -222,6 +223,7 @@ class Manifest(Model):
     )
     sync: Sync = Field(default_factory=Sync)
     github: GitHub = Field(default_factory=GitHub)
+    notify: Receivers = Field((), description="Who is told of gates, and of runs that end.")
     keep_runs: Count = Field(200, description="Older finished runs fold into the archive.")
     inbox: Literal["open", "signed", "off"] = "open"
     approvers: Any = None

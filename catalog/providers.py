@@ -7,7 +7,12 @@ from pydantic import Field
 from sfg.catalog.model import Amount, Model, matching
 
 Api = Literal["openai-chat", "openai-responses", "anthropic", "google", "openrouter"]
-Variable = Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name, like API_KEY")]
+_VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
+Variable = Annotated[str, matching(_VARIABLE, "a variable's name, like API_KEY")]
+SecretRef = Annotated[
+    str, matching(_VARIABLE, "the name given to `sfg secrets set`, not the value", is_secret=True)
+]
+"""For where people are apt to paste the secret itself, which no message may then quote."""
 HOSTS_OWN = "default"
 """As a model: the host chooses, whatever a wider setting says."""
 ModelName = Annotated[str, matching(rf"[^/\s]+/\S+|{HOSTS_OWN}", "provider/name")]

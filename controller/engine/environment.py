@@ -83,6 +83,7 @@ def known_secrets(repo: Repository, manifest: Manifest, plan: Plan | None = None
         *(provider.key_env for provider in manifest.providers.values() if provider.key_env),
         *(login.token_env for login in sign_ins if login.token_env),
         *(name for settings in manifest.hosts.values() for name in settings.secrets),
+        *(name for receiver in manifest.notify for name in receiver.secrets),
     ]
     proxies = " ".join(value for name, value in os.environ.items() if "proxy" in name.lower())
     lent = (login for host in hosts if (p := installed_profile(host)) and (login := p.login))

@@ -1,0 +1,102 @@
+"""From a message's bytes to an event. Whatever they hold, there is one."""
+
+import contextlib
+import hashlib
+import re
+import warnings
+from datetime import UTC, datetime
+from email import message_from_bytes, policy
+from email.headerregistry import Address
+from email.message import EmailMessage
+from email.parser import BytesHeaderParser
+from typing import Any
+
+from bs4 import UnusualUsageWarning
+from markdownify import markdownify
+
+from sfg.controller.sources.feed import LONGEST_TEXT, Event
+
+MARKED_BY = ("Message-ID", "From", "Date", "Subject")
+# Parsing either takes far more than linear time on what a stranger can send.
+_LONGEST_HEADER = 4_000
+_LONGEST_HTML = 300_000
+
+warnings.filterwarnings("ignore", category=UnusualUsageWarning)
+
+
+class _Policy(policy.EmailPolicy):  # type: ignore[type-arg]
+    def header_fetch_parse(self, name: str, value: str) -> Any:
+        return super().header_fetch_parse(name, value[:_LONGEST_HEADER])
+
+
+def mark_of(content: bytes) -> str:
+    """Of a whole message, or of its headers alone."""
+    headers = BytesHeaderParser().parsebytes(content).raw_items()
+    marked = {name.lower() for name in MARKED_BY}
+    said = sorted((k.lower(), v.split()) for k, v in headers if k.lower() in marked)
+    return hashlib.sha256(ascii(said).encode()).hexdigest()[:16]
+
+
+def event_of(content: bytes, arrived: datetime, *, is_cut: bool) -> Event:
+    headers = BytesHeaderParser(policy=_Policy()).parsebytes(content)
+    sender, written = _sender(headers), getattr(_header(headers, "Date"), "datetime", None)
+    date = written or arrived
+    text, is_whole = _text(content)
+    data = {
+        "from": _mended(sender.addr_spec).lower() if sender else "",
+        "from_name": _mended(sender.display_name) if sender else "",
+        "subject": _mended(_header(headers, "Subject")),
+        "date": date.replace(tzinfo=date.tzinfo or UTC).isoformat(),
+        "text": text[:LONGEST_TEXT],
+        "message_id": _mended(_header(headers, "Message-ID")),
+        "truncated": is_cut or not is_whole or len(text) > LONGEST_TEXT,
+    }
+    # Not the UID, which a server may change, nor only Message-ID, which senders omit and reuse.
+    body = re.split(rb"\r?\n\r?\n", content, maxsplit=1)[-1]
+    key = mark_of(content) + hashlib.sha256(body).hexdigest()[:32]
+    return Event(key, data, sender=str(data["from"]) or None)
+
+
+def _header(message: EmailMessage, name: str) -> Any:
+    """On malformed headers, the parser raises errors of many kinds."""
+    with contextlib.suppress(Exception):
+        return message.get(name, "")
+    return ""
+
+
+def _sender(message: EmailMessage) -> Address | None:
+    """None unless there is exactly one: of several, each reader might believe another."""
+    named = sum(name.lower() == "from" for name, _ in message.raw_items())
+    found = getattr(_header(message, "From"), "addresses", ())
+    return found[0] if named == len(found) == 1 and found[0].domain else None
+
+
+def _text(content: bytes) -> tuple[str, bool]:
+    """The body, and whether that is all of it."""
+    with contextlib.suppress(Exception):
+        message = message_from_bytes(content, policy=_Policy())
+        bodies = (message.get_body((kind,)) for kind in ("plain", "html"))
+        for body in (body for body in bodies if body is not None):
+            payload = body.get_payload(decode=True)
+            try:
+                text = payload.decode(body.get_content_charset("utf-8"), "replace")
+            except LookupError:
+                text = payload.decode(errors="replace")
+            is_html = body.get_content_subtype() == "html"
+            is_whole = not is_html or len(text) <= _LONGEST_HTML
+            if text := _mended(_markdown(text[:_LONGEST_HTML]) if is_html else text):
+                return text, is_whole
+        return "", True
+    return "", False
+
+
+def _markdown(html: str) -> str:
+    return markdownify(
+        html, heading_style="ATX", strip=["img"], escape_underscores=False, escape_asterisks=False
+    )
+
+
+def _mended(text: object) -> str:
+    """Raw UTF-8 in a header comes as surrogates, which JSON cannot hold."""
+    raw = re.sub("[\ud800-\udc7f\udd00-\udfff\0]", "", str(text)).encode(errors="surrogateescape")
+    return raw.decode(errors="replace").replace("\r\n", "\n").strip()
