@@ -16,26 +16,35 @@ from sfg.catalog.text import printable
 from sfg.web import agent_api, api, metrics
 from sfg.web.guard import Guard
 from sfg.web.pages import agents, catalog, gates, insights, runs, sessions, stages
-from sfg.web.visit import Site, Visit
+from sfg.web.visit import SITE, Site, Visit
+
+STATIC = StaticFiles(packages=[(str(__package__), "static")])
+UNEXPLAINED = "This could not be shown. The output of `sfg web` says why."
 
 
 def create_app(site: Site, token: str | None = None) -> ASGIApp:
+    app = dashboard()
+    return Guard(lambda scope, receive, send: app({**scope, SITE: site}, receive, send), token)
+
+
+def dashboard() -> FastAPI:
+    """Unguarded. It shows the site that a request's scope has under `SITE`."""
     # FastAPI's own pages of documentation load their scripts from another host.
     app = FastAPI(title="sfg", version=version("sfg"), docs_url=None, redoc_url=None)
-    app.state.site = site
     for pages in (runs, stages, gates, agents, sessions, catalog, insights):
         app.include_router(pages.router, include_in_schema=False)
     app.include_router(api.router)
     app.include_router(agent_api.router)
     app.include_router(metrics.router)
-    app.mount("/static", StaticFiles(packages=[(str(__package__), "static")]))
+    app.mount("/static", STATIC)
     app.openapi()["components"] = {"schemas": api.SCHEMAS}
     for kind in (SfgError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _explain)
-    return Guard(app, token)
+    return app
 
 
 def _explain(request: Request, error: Exception) -> Response:
+    visit = Visit.of(request)
     match error:
         case HTTPException(status_code=304):
             return Response(status_code=304)
@@ -49,11 +58,10 @@ def _explain(request: Request, error: Exception) -> Response:
         case AgentError(code=Code.NOT_FOUND | Code.SESSION_NOT_FOUND | Code.REVISION_NOT_FOUND):
             status, message = 404, str(error)
         case SfgError():
-            status, message = 500, request.app.state.site.reader.why(error)
+            status, message = 500, visit.reader.why(error)
         case _:
-            status, message = 500, "This could not be shown. The output of `sfg web` says why."
-    if request.url.path.startswith("/api/"):
+            status, message = 500, UNEXPLAINED
+    if request.scope["path"].startswith(f"{visit.site.root}/api/"):
         return JSONResponse({"error": printable(message)}, status)
-    visit = Visit(request.app.state.site, getattr(request.state, "pulse", ""))
     title = "This cannot be read" if status == 500 else HTTPStatus(status).phrase.capitalize()
     return visit.page("error.html", status, title=title, message=message)

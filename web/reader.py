@@ -64,7 +64,7 @@ class Reader:
     def __init__(self, path: Path, machine: Machine, live_log: LiveLog) -> None:
         self._repo = Repository(path, offline=True)
         self._machine, self._live_log = machine, live_log
-        folder = self._repo.common_dir
+        self.folder = folder = self._repo.common_dir
         self.name = (folder.parent if folder.name == ".git" else folder).name.removesuffix(".git")
         self.diff = lru_cache(8)(lambda old, new: Diff(Change(self._repo, old, new)))
         self.manifest_at = lru_cache(8)(self._read_manifest)

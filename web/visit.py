@@ -16,6 +16,8 @@ from sfg.web.reader import Reader
 from sfg.web.talks import NOTHING, Overview
 from sfg.web.templating import TEMPLATES
 
+SITE = "sfg.site"
+
 
 def address(*segments: object, **query: object) -> str:
     """A view's one address: what is empty, and the first page, are left out of it."""
@@ -30,6 +32,8 @@ class Site:
     exported: Callable[[str], str] | None = None
     """For a static copy: gives the link that stands for an address."""
     turn: anyio.Lock = field(default_factory=anyio.Lock)
+    root: str = ""
+    """What its addresses begin with, where it is one project of many."""
 
 
 @dataclass
@@ -37,6 +41,10 @@ class Visit:
     site: Site
     pulse: str = ""
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    @classmethod
+    def of(cls, request: Request) -> "Visit":
+        return cls(request.scope[SITE], getattr(request.state, "pulse", ""))
 
     @property
     def reader(self) -> Reader:
@@ -52,24 +60,28 @@ class Visit:
         return NOTHING if self.site.exported else self.site.reader.talks.overview
 
     def url(self, *segments: object, **query: object) -> str:
-        return (self.site.exported or str)(address(*segments, **query))
+        return (self.site.exported or str)(quote(self.site.root) + address(*segments, **query))
 
     def page(self, template: str, status: int = 200, /, **values: object) -> HTMLResponse:
-        html = TEMPLATES.get_template(template).render(
-            values,
-            url=self.url,
-            now=self.now,
-            pulse=self.pulse,
-            policy=POLICY,
-            project=self.reader.name,
-            is_live=self.site.exported is None,
-        )
-        return HTMLResponse(html, status, {"ETag": self.pulse} if self.pulse else None)
+        site = self.site
+        frame = {
+            "url": self.url,
+            "now": self.now,
+            "project": site.root.rpartition("/")[2] or self.reader.name,
+            "is_live": site.exported is None,
+            "is_one_of_many": bool(site.root),
+        }
+        return render(template, status, self.pulse, values | frame)
+
+
+def render(template: str, status: int, pulse: str, values: dict[str, object]) -> HTMLResponse:
+    html = TEMPLATES.get_template(template).render(values, pulse=pulse, policy=POLICY)
+    return HTMLResponse(html, status, {"ETag": pulse} if pulse else None)
 
 
 async def _begin(request: Request) -> AsyncIterator[Visit]:
     """An open page asks again and again with its pulse, and is mostly told that nothing is new."""
-    site: Site = request.app.state.site
+    site: Site = request.scope[SITE]
     following = request.path_params.get("run_id") if "stage_id" in request.path_params else None
     async with site.turn:
         pulse = await anyio.to_thread.run_sync(site.reader.pulse, following)

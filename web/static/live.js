@@ -1,8 +1,8 @@
 // Keeps the page current. It asks for its own address again, and mostly gets a 304.
 "use strict";
 
-const PAUSE = { visible: 300, hidden: 5000, lost: 2000 };
 const main = document.querySelector("main");
+const PAUSE = { visible: Number(main.dataset.pause), hidden: 5000, lost: 2000 };
 const connection = document.getElementById("connection");
 
 // Only what differs is touched, so focus, selection, scrolling and typing carry on.
