@@ -12,6 +12,7 @@ BUILTIN_GROUPS = {
 BUILTIN_TOOLS = tuple(name for group in BUILTIN_GROUPS.values() for name in group)
 OWN_PREFIXES = ("sfg", "stageflow")
 """Both name sfg's own tools. The first is the one that is stored and shown."""
+_RECOVERIES = ("recover_manual_stage", "stop_manual_recovery")
 
 
 class Operation(NamedTuple):
@@ -20,6 +21,11 @@ class Operation(NamedTuple):
     name: str
     group: str
     risk: Risk
+
+    @property
+    def decides_a_gate(self) -> bool:
+        """An agent may be granted the two that answer a recovery. An assistant has no grants."""
+        return self.group == "gates.decide" or self.name in _RECOVERIES
 
     @property
     def is_for_operators(self) -> bool:

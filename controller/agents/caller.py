@@ -3,17 +3,19 @@
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from sfg.catalog.agent import Agent
 from sfg.controller.tools.toolbox import Offer
 from sfg.gitstore.session_records import Session
 from sfg.gitstore.store import Store
 
+Role = Literal["assistant", "operator"]
+
 
 @dataclass(frozen=True)
 class Caller:
-    """Who calls one of sfg's own tools: an agent in a session, or else an operator."""
+    """Who calls one of sfg's own tools: an agent in a session, an MCP client, or else a person."""
 
     store: Store
     """For this thread alone."""
@@ -21,6 +23,8 @@ class Caller:
     session: Session | None = None
     stop: threading.Event = field(default_factory=threading.Event)
     """Set when nobody waits for the result any longer."""
+    client: Role | None = None
+    """Of `sfg mcp`. An operator counts as a person, and an assistant does not."""
 
 
 class Registry(Protocol):

@@ -1,4 +1,4 @@
-"""A controller for one run, with no terminal. The tool `wait_run` starts it."""
+"""A controller for one run, with no terminal. The tools start it."""
 
 import sys
 

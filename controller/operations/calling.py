@@ -10,7 +10,7 @@ from sfg.catalog.errors import NotFoundError
 from sfg.controller.agents.caller import Caller
 from sfg.controller.agents.settings import is_in_a_stage
 from sfg.controller.engine.sync import syncing
-from sfg.controller.operations import inbox
+from sfg.controller.operations import background, inbox
 from sfg.controller.operations.proposals import author_of
 from sfg.controller.tools.tool import Arguments
 from sfg.gitstore import queries
@@ -45,8 +45,9 @@ class Notices(list[str]):
 
 
 def is_person(caller: Caller) -> bool:
-    """Not an agent, and not a program that a stage or an agent's shell has started."""
-    return caller.agent is None and caller.session is None and not is_in_a_stage()
+    """No agent or assistant, and no program that a stage or an agent's shell has started."""
+    is_a_model = caller.agent or caller.session or caller.client == "assistant"
+    return not is_a_model and not is_in_a_stage()
 
 
 def refresh(caller: Caller, run_id: str) -> None:
@@ -75,6 +76,11 @@ def post(
     store, notices = caller.store, Notices()
     subject = inbox.post(store, entry, notices.notice, code, home, author_of(caller))
     held = inbox.is_held(store, entry.run)
-    waiting = "" if held else " So will wait_run, which starts a controller if there is none."
-    note = " ".join([inbox.outlook(subject, held=held) + waiting, *notices])
+    outlook = inbox.outlook(subject, held=held)
+    if not held and caller.client:  # It may have no shell, and need not wait.
+        background.controller_for(store, entry.run)
+        outlook = f"Recorded: {subject}. A controller is starting for it. Follow it with wait_run."
+    elif not held:
+        outlook += " So will wait_run, which starts a controller if there is none."
+    note = " ".join([outlook, *notices])
     return {"runId": entry.run, "recorded": subject, "held": held, "note": note}

@@ -10,17 +10,18 @@ from sfg.controller.agents.caller import Caller
 from sfg.controller.agents.conversation import Conversation
 from sfg.controller.operations import registry
 from sfg.controller.operations.operation import operation
+from sfg.controller.operations.proposals import author_of
 from sfg.controller.tools.tool import Arguments
 from sfg.gitstore import session_views
 from sfg.gitstore.records import Origin
-from sfg.gitstore.session_records import agent_of
+from sfg.gitstore.session_records import Session, agent_of
 from sfg.gitstore.sessions import Sessions
 
 _DEEPEST = 5
 
 
 def _origin(caller: Caller) -> Origin:
-    author = caller.agent.id if caller.agent else str(caller.store.repo.user())
+    author = caller.agent.id if caller.agent else str(author_of(caller))
     return Origin(route="cli", author=author)
 
 
@@ -79,14 +80,20 @@ def agent_chat(caller: Caller, args: Chat) -> dict[str, Any]:
         )
     else:
         session = Sessions(store).load(args.session_id).state.session
-        # A person's session holds what they approved, which is not another agent's to use.
-        if agent_of(session.id) != args.agent_id or (own and session.parent != own.id):
+        if agent_of(session.id) != args.agent_id or not _may_go_on(caller, session):
             raise AgentError(Code.SESSION_NOT_FOUND, "You have no such session with that agent.")
         held = Conversation.of(store, registry, session.id, stop=caller.stop)
     with held:
         held.author = author
         held.say(args.message)
     return Sessions(store).outcome(held.state)
+
+
+def _may_go_on(caller: Caller, session: Session) -> bool:
+    """A person's session holds what they approved, which is not for a model to use."""
+    if caller.client == "assistant":
+        return (session.source, session.author) == ("mcp", _origin(caller).author)
+    return caller.session is None or session.parent == caller.session.id
 
 
 @operation(Named)

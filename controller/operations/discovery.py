@@ -1,4 +1,4 @@
-"""The tools that tell what a project has. They read commits, and never the working tree."""
+"""The tools that tell what a project has. Only an MCP client sees the working tree."""
 
 import contextlib
 import re
@@ -21,7 +21,8 @@ from sfg.catalog.tree import UnreadableError
 from sfg.controller.agents.caller import Caller
 from sfg.controller.engine import personal
 from sfg.controller.hosts.equipment import OWN_SKILLS, key_variables
-from sfg.controller.operations import health
+from sfg.controller.operations import health, working_tree
+from sfg.controller.operations.calling import is_person
 from sfg.controller.operations.drafting import inside
 from sfg.controller.operations.operation import operation
 from sfg.controller.operations.proposals import catalog_at, seen_by
@@ -38,6 +39,8 @@ class Files(Arguments):
 
 def _seen(caller: Caller) -> tuple[Catalog, dict[str, Any]]:
     """The caller's catalog, and which that is."""
+    if caller.client and caller.store.repo.checkout:
+        return working_tree.seen_in(caller)
     commit = seen_by(caller)
     which = {"commit": commit, "with_proposal": commit != caller.store.watched_tip()}
     return catalog_at(caller, commit), which
@@ -66,7 +69,9 @@ def get_started(caller: Caller, _: Arguments) -> dict[str, Any]:
         if pipelines
         else "There is no pipeline. create_pipeline proposes one, for a person to merge.",
         "start_run asks for a run, and wait_run follows it until it ends or needs a person.",
-        "list_waiting shows the questions, and answer_gate answers one.",
+        "list_waiting shows the questions, and answer_gate answers one."
+        if is_person(caller)
+        else "list_waiting shows the questions, each with the command for the user to answer it.",
         "get_envelope, read_artifact and get_run_diff give the results.",
     ]
     return which | {"pipelines": pipelines, "tasks": list(catalog.ids("task")), "steps": steps}
@@ -129,7 +134,8 @@ def describe_pipeline(caller: Caller, args: OfPipeline) -> dict[str, Any]:
 
 @operation(Files)
 def validate(caller: Caller, args: Files) -> dict[str, Any]:
-    """Check the committed catalog, with your own proposals applied, and list every finding."""
+    """Check the catalog, with your own proposals applied, and list every finding. An MCP client
+    has the working tree checked, and any other caller what is committed."""
     catalog, which = _seen(caller)
     return which | validation.validate(catalog, [inside(path) for path in args.paths]).as_json()
 

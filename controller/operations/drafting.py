@@ -1,7 +1,6 @@
 """Writing one YAML file of the catalog: it must be of its kind, and valid, to be proposed."""
 
 import io
-from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -11,12 +10,13 @@ from sfg.catalog.catalog import Catalog
 from sfg.catalog.errors import NotFoundError, SfgError
 from sfg.catalog.findings import Finding, Report
 from sfg.catalog.text import listing, one_line
-from sfg.catalog.tree import FileTree, check_size, is_present, resolve, within
+from sfg.catalog.tree import check_size, is_present, resolve, within
 from sfg.catalog.trigger import check_trigger
 from sfg.catalog.validation import validate
 from sfg.controller.agents.caller import Caller
 from sfg.controller.engine.personal import THIS_MACHINE
 from sfg.controller.operations.proposals import catalog_at, propose, seen_by
+from sfg.controller.operations.working_tree import Overlaid
 from sfg.controller.tools.tool import Arguments
 
 Kind = Literal["pipeline", "stage", "task", "trigger"]
@@ -49,17 +49,6 @@ class Revision(Arguments):
         if (times := text.count(old)) != 1:
             raise SfgError(f"`old_text` must occur once in the file, and occurs {times} times.")
         return text.replace(old, new)
-
-
-class _Edited:
-    def __init__(self, tree: FileTree, path: str, content: bytes) -> None:
-        self._tree, self._path, self._content = tree, path, content
-
-    def paths(self) -> Sequence[str]:
-        return list(dict.fromkeys([*self._tree.paths(), self._path]))
-
-    def read(self, path: str) -> bytes | None:
-        return self._content if path == self._path else self._tree.read(path)
 
 
 class Draft:
@@ -102,7 +91,7 @@ class Draft:
 
     def _propose(self, kind: Kind, path: str, content: bytes, verb: str) -> dict[str, Any]:
         check_size(len(content))
-        edited = Catalog(_Edited(self.catalog.tree.project, path, content), THIS_MACHINE)
+        edited = Catalog(Overlaid(self.catalog.tree.project, {path: content}), THIS_MACHINE)
         _check_kind(edited, kind, path)
         # What is wrong elsewhere already must not hold up a change that has no part in it.
         known = {(f.path, f.code, f.message) for f in _findings(self.catalog, kind, path)}

@@ -38,7 +38,7 @@ def checks(open_catalog: Callable[[], tuple[Repository, Catalog]]) -> Iterator[C
     """That the project cannot be opened is a finding too. A check may come more than once."""
     subject = "git"
     try:
-        git = Git(Path.cwd())
+        git = Git(Path("/"))
         git.check_version()
         yield Check(subject, "ok", git.text("version"))
         subject = "secrets"

@@ -29,7 +29,8 @@ def author_of(caller: Caller) -> Identity:
         return Identity(f"agent:{session.agent}", f"{session.id}@sfg.localhost")
     if caller.agent:
         return Identity(f"agent:{caller.agent.id}", SFG.email)
-    return caller.store.repo.user()
+    user = caller.store.repo.user()
+    return Identity(user.name + " (assistant)" * (caller.client == "assistant"), user.email)
 
 
 def branch_of(caller: Caller) -> str:

@@ -11,7 +11,7 @@ import msgspec
 
 from sfg.catalog.agent_codes import AgentError, Code
 from sfg.catalog.errors import NotFoundError, SfgError
-from sfg.catalog.grants import OPERATIONS
+from sfg.catalog.grants import OPERATIONS, Operation
 from sfg.catalog.text import listing, one_line, suggestion
 from sfg.controller import operations
 
@@ -48,14 +48,20 @@ def offers(names: Iterable[str]) -> list["Offer"]:
     ]
 
 
+def _may_call(tool: Operation, caller: "Caller") -> bool:
+    from sfg.controller.operations.calling import is_person
+
+    is_reserved = tool.decides_a_gate if caller.client else tool.is_for_operators
+    return not is_reserved or is_person(caller)
+
+
 def call(name: str, arguments: dict[str, Any], caller: "Caller") -> Any:
     """A JSON value of bounded size. Whether an agent was granted the tool is not judged here."""
     from pydantic import ValidationError
 
     from sfg.controller.operations.bounds import fitted
-    from sfg.controller.operations.calling import is_person
 
-    if name in OPERATIONS and OPERATIONS[name].is_for_operators and not is_person(caller):
+    if name in OPERATIONS and not _may_call(OPERATIONS[name], caller):
         message = f"Only a person may call {name}: no agent, and nothing inside a stage."
         raise AgentError(Code.APPROVAL_FORBIDDEN, message)
     model, function = _find(name)

@@ -1,19 +1,14 @@
 """`wait_run`, which starts a controller for the run if it needs one and has none."""
 
-import subprocess
-import sys
-import tempfile
-import threading
 import time
 from datetime import UTC, datetime, timedelta
-from typing import IO, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
-from sfg.catalog.text import one_line
 from sfg.controller.agents.caller import Caller
 from sfg.controller.engine.sync import syncing
-from sfg.controller.operations import calling, inbox
+from sfg.controller.operations import background, calling, inbox
 from sfg.controller.operations.operation import operation
 from sfg.controller.operations.proposals import author_of, catalog_at
 from sfg.gitstore import queries
@@ -22,8 +17,6 @@ from sfg.gitstore.store import Letter, Store
 from sfg.reconcilers.run import wants_a_controller
 
 _POLL_SECONDS = 0.2
-# -P: the repository is the working directory, and its modules must not shadow sfg's.
-_CONTROLLER = (sys.executable, "-P", "-m", "sfg.controller.cli.background")
 
 
 class Wait(calling.OfRun):
@@ -41,46 +34,42 @@ def wait_run(caller: Caller, args: Wait) -> dict[str, Any]:
     store, began = caller.store, time.monotonic()
     if not any(letter.entry.run == args.run_id for letter in inbox.on_their_way(store)):
         calling.load(caller, args.run_id)
-    with tempfile.TemporaryFile() as complaints:
-        reason = _wait(caller, args, began + args.timeout_ms / 1000, complaints)
-        complaints.seek(0)
-        note = one_line(complaints.read()[-1000:].decode(errors="replace"), 1000)
-    if reason == "stalled":
-        note = f"A controller here could not move it. {note}".strip()
+    reason, note = _wait(caller, args, began + args.timeout_ms / 1000)
     run = queries.run_detail(store, args.run_id) if store.tip(args.run_id) else None
     if reason == "timeout" and not inbox.is_held(store, args.run_id):
         note = "No controller holds it yet. `sfg reconcile` or `sfg watch` would."
     return {
         "reason": reason,
         "elapsed_ms": round((time.monotonic() - began) * 1000),
-        "note": note if reason in ("stalled", "timeout") and note else None,
+        "note": note,
         "run": run,
     }
 
 
-def _wait(caller: Caller, args: Wait, deadline: float, complaints: IO[bytes]) -> str:
+def _wait(caller: Caller, args: Wait, deadline: float) -> tuple[str, str | None]:
     store, controller = caller.store, None
     with syncing(store, calling.Notices().notice) as sync:
         sync.heed(catalog_at(caller, store.repo.head()).manifest.sync)
         while not caller.stop.is_set():
             # In this order, since a letter leaves the inbox as the run's record takes it in.
-            has_left = controller is not None and controller.poll() is not None
+            has_left = controller is not None and controller.done()
             sync.fetch_if_due()
             letters = [x for x in inbox.on_their_way(store) if x.entry.run == args.run_id]
             run = store.record(args.run_id)
             if run and not letters and (reason := _reached(store, run, args.until)):
-                return reason
+                return reason, None
             if _needs_a_controller(store, run, letters):
-                if has_left:
-                    return "stalled"
+                if controller and has_left:
+                    said = controller.result()
+                    return "stalled", f"A controller here could not move it. {said}".strip()
                 if controller is None and _may_set_going(caller, run, letters):
-                    controller = _start_controller(store, args.run_id, complaints)
+                    controller = background.controller_for(store, args.run_id)
             elif has_left:
                 controller = None
             if (left := deadline - time.monotonic()) <= 0:
-                return "timeout"
+                return "timeout", None
             caller.stop.wait(min(left, _POLL_SECONDS))
-    return "stopped"
+    return "stopped", None
 
 
 def _reached(store: Store, run: RunRecord, until: str) -> str | None:
@@ -100,18 +89,5 @@ def _needs_a_controller(store: Store, run: RunRecord | None, letters: list[Lette
 def _may_set_going(caller: Caller, run: RunRecord | None, letters: list[Letter]) -> bool:
     """An agent that may only read must not start other people's work by waiting for it."""
     authors = [run and run.origin.author, *(letter.origin.author for letter in letters)]
-    return calling.is_person(caller) or str(author_of(caller)) in authors
-
-
-def _start_controller(store: Store, run_id: str, complaints: IO[bytes]) -> subprocess.Popen[bytes]:
-    """It outlives the caller, and leaves when the run ends or needs a person."""
-    controller = subprocess.Popen(
-        [*_CONTROLLER, run_id],
-        cwd=store.repo.checkout or store.repo.git_dir,
-        stdin=subprocess.DEVNULL,
-        stdout=complaints,
-        stderr=complaints,
-        start_new_session=True,
-    )
-    threading.Thread(target=controller.wait, daemon=True).start()
-    return controller
+    own = [author_of(caller), *([caller.store.repo.user()] if caller.client else [])]
+    return calling.is_person(caller) or any(str(identity) in authors for identity in own)
