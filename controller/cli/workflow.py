@@ -14,6 +14,8 @@ from sfg.catalog.findings import Report
 from sfg.catalog.layout import manifests_in
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.providers import WELL_KNOWN
+from sfg.catalog.trigger import TriggerFile, WebhookConfig, declared_in
+from sfg.catalog.trigger_github import USUAL_TOKEN, GitHubConfig, Subject, interest
 from sfg.gitstore.addresses import host_and_path
 from sfg.gitstore.remote import Remote, RemoteError
 from sfg.gitstore.repository import Repository
@@ -22,6 +24,12 @@ from sfg.gitstore.trees import WorkingTree
 PATH = ".github/workflows/sfg.yml"
 # No account can have this name, so nobody can put an action there.
 _NOBODY = "YOUR.ORG"
+_FOR_PULLS = """
+  # For triggers. The job checks out the watched branch, never the pull request.
+  pull_request_target:
+    types: [{}]"""
+# GitHub takes only UTC here, and nothing more often than every five minutes.
+_PLAIN_TIME = re.compile(r"([1-5]?[0-9]|\*/(?:5|10|15|20|30)) +([0-9*,/-]+)(?: +\S+){3}")
 
 
 def check_action(action: str | None) -> None:
@@ -70,18 +78,42 @@ def _workflow(repo: Repository, catalog: Catalog, action: str | None) -> str:
     used = used or [(manifest.agent, manifest.model)]
     granted = (grant.name for plan in plans for stage in plan.stages for grant in stage.secrets)
     secrets = {*granted, *(name for pair in used for name in _keys(manifest, *pair))}
+    triggers = [each.trigger for each in declared_in(catalog) if each.trigger and not each.errors]
+    # No webhook reaches a job, and the action has the job's token already.
+    polled = (t.config for t in triggers if t.config and not isinstance(t.config, WebhookConfig))
+    secrets |= {config.secretRef for config in polled} - {USUAL_TOKEN}
+    secrets |= {name for receiver in manifest.notify for name in receiver.secrets}
+    pulls = ", ".join(_types(triggers, "pull"))
     profiles = {host: manifest.profile(host) for host, _ in used}
     installs = sorted(p.install for p in profiles.values() if p.install.startswith("npm "))
     extras = {"claude"} & profiles.keys() | {p.module for p in profiles.values()} & {"acp"}
     values = {
         "ACTION": action or _own_action() or f"{_owner(repo)}/sfg@main",
         "BRANCH": json.dumps(branch),
+        "CRONS": "".join(f'\n    - cron: "{cron}"' for cron in sorted({*_crons(triggers)})),
+        "ISSUES": ", ".join(sorted({"opened", "labeled", *_types(triggers, "issue")})),
+        "PULLS": _FOR_PULLS.format(pulls) if pulls else "",
         "EXTRAS": json.dumps(",".join(sorted(map(str, extras)))),
         "INSTALLS": "".join(f"\n      - run: {command}" for command in installs),
         "SECRETS": "".join(f"\n          {n}: ${{{{ secrets.{n} }}}}" for n in sorted(secrets)),
     }
     template = (files("sfg.catalog") / "starter" / "workflow.yml.in").read_text("utf-8")
     return re.sub(r"@([A-Z]+)@", lambda name: values[name[1]], template)
+
+
+def _types(triggers: list[TriggerFile], subject: Subject) -> list[str]:
+    """The activity types that they need. Reviews wake the job anyway."""
+    events = (t.event for t in triggers if t.event and isinstance(t.config, GitHubConfig))
+    wanted = (interest(event.source, event.match) for event in events)
+    kinds = {kind for each in wanted if subject in each.subjects for kind in each.actions}
+    return sorted({"closed" if kind == "merged" else kind for kind in kinds} - {"submitted"})
+
+
+def _crons(triggers: list[TriggerFile]) -> Iterator[str]:
+    """The hourly job catches up with the other schedules."""
+    for schedule in (t.schedule for t in triggers if t.kind == "schedule" and t.schedule):
+        if schedule.timezone in (None, "UTC") and (time := _PLAIN_TIME.fullmatch(schedule.cron)):
+            yield f"{time[1]} {time[2]} * * *"
 
 
 def _default_branch(repo: Repository) -> str | None:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from datetime import UTC, datetime
 from http import HTTPStatus
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import httpx2
 import msgspec
@@ -18,6 +18,7 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.text import one_line
 from sfg.controller.github.site import Site
 
+PAGE = 100
 _TIMEOUT_SECONDS = 30
 _LONGEST_WAIT_SECONDS = 65
 _SECONDARY_WAIT_SECONDS = 60
@@ -27,6 +28,8 @@ _OUTAGE_SECONDS = 60
 _MOST_PAGES = 100
 _MOST_CACHED = 500
 T = TypeVar("T")
+_limited_until: dict[tuple[Site, str], float] = {}
+"""A limit is the token's, so it outlasts a client."""
 
 
 class GitHubError(SfgError):
@@ -42,6 +45,15 @@ class GitHubError(SfgError):
         return is_locked or self.status in final
 
 
+class _Data(msgspec.Struct, Generic[T]):
+    repository: T | None = None
+
+
+class _Answer(msgspec.Struct, Generic[T]):
+    data: _Data[T] | None = None
+    errors: list[dict[str, Any]] = []
+
+
 class Client:
     def __init__(self, site: Site, token: str, stopping: Callable[[], bool] = bool) -> None:
         self.site, self._stopping = site, stopping
@@ -54,7 +66,7 @@ class Client:
         # A renamed repository answers with a redirect. One to another host loses the token.
         self._http = httpx2.Client(headers=headers, timeout=_TIMEOUT_SECONDS, follow_redirects=True)
         self._cached: dict[str, httpx2.Response] = {}
-        self._limited_until = self._down_until = 0.0
+        self._account, self._down_until = (site, token), 0.0
 
     def close(self) -> None:
         self._http.close()
@@ -63,7 +75,7 @@ class Client:
         return _read(self._get(self._url(path, query)), kind)
 
     def pages(self, path: str, kind: type[T], **query: str) -> Iterator[T]:
-        url: str | None = self._url(path, query | {"per_page": "100"})
+        url: str | None = self._url(path, query | {"per_page": str(PAGE)})
         for _ in range(_MOST_PAGES):
             if url is None:
                 return
@@ -72,10 +84,22 @@ class Client:
             response = self._get(url)
             yield from _read(response, list[kind])  # type: ignore[valid-type]
             url = response.links.get("next", {}).get("url")
-        raise GitHubError(f"{path} has more than {_MOST_PAGES * 100:,} entries.")
+        raise GitHubError(f"{path} has more than {_MOST_PAGES * PAGE:,} entries.")
 
     def send(self, method: str, path: str, kind: type[T], **fields: Any) -> T:
         return _read(self._request(method, self._url(path, {}), json=fields), kind)
+
+    def query(self, text: str, kind: type[T], **variables: object) -> T:
+        """GraphQL, about the `repository` of `$owner` and `$name`. Its errors come with a 200."""
+        owner, _, name = self.site.repository.partition("/")
+        asked = {"query": text, "variables": {"owner": owner, "name": name, **variables}}
+        url = f"{self.site.api_url.removesuffix('/v3')}/graphql"
+        response = self._request("POST", url, json=asked)
+        answer: _Answer[T] = _read(response, _Answer[kind])  # type: ignore[valid-type]
+        failed = any(error.get("type") != "NOT_FOUND" for error in answer.errors)
+        if failed or answer.data is None or answer.data.repository is None:
+            raise GitHubError(_complaint("POST", response))
+        return answer.data.repository
 
     def delete(self, path: str) -> None:
         self._request("DELETE", self._url(path, {}))
@@ -113,7 +137,7 @@ class Client:
                 said = one_line(str(error))
                 raise GitHubError(f"{self.site.api_url} cannot be reached: {said}.") from None
             if (wait := _wait_asked_by(response)) is not None:
-                self._limited_until = time.time() + wait
+                _limited_until[self._account] = time.time() + wait
             if response.status_code < HTTPStatus.BAD_REQUEST:
                 return response
             if wait is None and not (method == "GET" and response.is_server_error):
@@ -143,13 +167,13 @@ class Client:
         raise GitHubError("sfg was stopped.")
 
     def _wait_for_limit(self) -> None:
-        while (wait := self._limited_until - time.time()) > 0:
+        while (wait := _limited_until.get(self._account, 0) - time.time()) > 0:
             if wait > _LONGEST_WAIT_SECONDS or self._stopping():
                 raise self._limited()
             time.sleep(min(wait, _TICK_SECONDS))
 
     def _limited(self) -> GitHubError:
-        until = datetime.fromtimestamp(self._limited_until, UTC)
+        until = datetime.fromtimestamp(_limited_until[self._account], UTC)
         return GitHubError(f"GitHub's rate limit allows no request until {until:%H:%M:%S} UTC.")
 
 
@@ -168,7 +192,7 @@ def _wait_asked_by(response: httpx2.Response) -> float | None:
 
 def _is_full(response: httpx2.Response) -> bool:
     with contextlib.suppress(msgspec.MsgspecError):
-        return len(msgspec.json.decode(response.content, type=list[msgspec.Raw])) >= 100
+        return len(msgspec.json.decode(response.content, type=list[msgspec.Raw])) >= PAGE
     return False
 
 

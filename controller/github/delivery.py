@@ -21,6 +21,8 @@ from sfg.gitstore.store import Store, Stored
 _BEGIN, _END = "<!-- sfg begin ", "<!-- sfg end -->"
 # The last end mark is sfg's own, whatever a stage has written inside the section.
 _SECTION = re.compile(f"{_BEGIN}.*{_END}", re.DOTALL)
+# In a title these could mention someone, or close an issue once it is a commit's subject.
+_LIVE = re.compile(r"[#@]|://|(?<=\bgh)-(?=[0-9])", re.IGNORECASE)
 
 
 class UndeliverableError(SfgError):
@@ -91,11 +93,25 @@ def propose(store: Store, stored: Stored) -> Proposal | None:
         return None
     if not run.published:
         raise UndeliverableError(f"{run.message} {advice_for(run.reason)}")
-    goal = store.plan(stored).task.goal or f"{run.pipeline}: {run.id}"
+    goal = _issues_title(run) or store.plan(stored).task.goal or f"{run.pipeline}: {run.id}"
     report = reports.at_end(reports.detail(store, stored), markdown.LONGEST_BODY // 2)
     section = f"{_BEGIN}{_end_of(run)} -->\n{report}\n\n{_END}"
     title = one_line(goal.strip().partition("\n")[0], 120)
     return Proposal(title, str(run.branch), section, reports.statuses(stored))
+
+
+def _issues_title(run: RunRecord) -> str:
+    """Of the issue that fired it. A trigger's goal is the same for every run."""
+    asked = run.request or {}
+    event = asked.get("event") or {}
+    is_its_issue = "issue" in asked and event.get("number") == asked["issue"]
+    is_useful = is_its_issue and not event.get("head_sha")
+    return _LIVE.sub(" ", str(event.get("title") or "")).strip() if is_useful else ""
+
+
+def is_own(description: str) -> bool:
+    """Whether sfg opened that pull request. It may have done so with a person's token."""
+    return re.match(rf"(Closes #[0-9]+\.\s+)?{_BEGIN}", description) is not None
 
 
 def pulls_from(client: Client, branch: str) -> list[Pull]:
@@ -111,7 +127,7 @@ def pull_request(client: Client, store: Store, stored: Stored, proposal: Proposa
     pull = next((p for p in pulls if p.state == "open"), None)
     if pull is None and (done := next((p for p in pulls if mark in (p.body or "")), None)):
         return outcome(run, url=done.html_url, into=done.base.ref)  # Merged or closed since.
-    target = _target(client, store, remote, stored)
+    target = pull.base.ref if pull else _target(client, store, remote, stored)
     if run.home == "local":
         _push_branch(store, remote, run, target)
     _set_statuses(client, str(run.result), proposal.statuses)

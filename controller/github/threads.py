@@ -45,6 +45,16 @@ class _Permission(Struct):
     """`maintain` comes as `write`, and `triage` as `read`."""
 
 
+def can_write(client: Client, login: str) -> bool:
+    try:
+        path = f"collaborators/{quote(login, safe='')}/permission"
+        return client.get(path, _Permission).permission in ("admin", "write")
+    except GitHubError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+        return False
+
+
 class Thread:
     """As it stood when this was made."""
 
@@ -58,14 +68,7 @@ class Thread:
 
     def can_write(self, login: str) -> bool:
         if login not in self._writers:
-            try:
-                path = f"collaborators/{quote(login, safe='')}/permission"
-                level = self._client.get(path, _Permission).permission
-            except GitHubError as error:
-                if error.status != HTTPStatus.NOT_FOUND:
-                    raise
-                level = "none"
-            self._writers[login] = level in ("admin", "write")
+            self._writers[login] = can_write(self._client, login)
         return self._writers[login]
 
     def marked(self, start: str) -> Iterator[Comment]:

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import yaml
 
-from support.github import TOKEN
+from support.github import REPOSITORY, TOKEN
 from support.model import KEY, call, emit
 from support.project import PATH, ROOT, chain, need, need_sandbox
 from support.runner import Runner
@@ -103,6 +103,62 @@ def test_from_a_merged_request_to_a_second_round_on_its_pull_request(
         False,
     )
     assert not any(TOKEN in (job.folder / "work/.git/config").read_text() for job in jobs)
+
+
+def trigger(name, source, match, **config):
+    event = {"source": source, "match": match, "config": {"repo": REPOSITORY, **config}}
+    fields = {"id": name, "pipeline": "p", "kind": "event", "enabled": True, "event": event}
+    return {f"{name}.trigger.yaml": fields | {"request": {"deliver": "pull-request"}}}
+
+
+def test_a_label_leads_to_a_pull_request_and_a_review_updates_it(github, team, project, runner):
+    project.write({"p.pipeline.yaml": {"id": "p", "stages": chain('cat "$SFG_INPUT" >> heard')}})
+    project.write(trigger("fix", "github.issues", {"action": "labeled", "label": "sfg"}))
+    project.commit(trigger("revise", "github.review", {"state": "changes_requested"}))
+    team.push()
+    jobs = [runner.run()]
+
+    issue = github.open_issue("stranger", "Login fails, closes #1", HOSTILE)
+    github.act("stranger", "labeled", issue, "sfg")
+    github.act("maintainer", "labeled", issue, "bug")
+    github.act("maintainer", "labeled", issue, "sfg")
+    jobs.append(runner.run())
+    [pull], [first] = github.pulls.values(), jobs[-1].outputs["succeeded"]
+    assert (pull["title"], pull["head"]) == ("Login fails, closes 1", f"sfg/{first}")
+    assert pull["body"].startswith(f"Closes #{issue}.")
+    assert HOSTILE in team.origin.git("show", f"{pull['head']}:heard")
+
+    remark = {"path": "heard", "line": 1, "body": "Rename this"}
+    github.review("stranger", pull["number"], "CHANGES_REQUESTED", "Not a maintainer's")
+    github.review("maintainer", pull["number"], "CHANGES_REQUESTED", "Nearly", [remark])
+    jobs.append(runner.run())
+    [second] = jobs[-1].outputs["succeeded"]
+    assert (list(github.pulls), jobs[-1].outputs["delivered"]) == (
+        [pull["number"]],
+        {second: pull["html_url"]},
+    )
+    heard = team.origin.git("show", f"{pull['head']}:heard")
+    assert all(words in heard for words in (HOSTILE, "Nearly", "Rename this"))
+    assert f"`{second}` succeeded" in pull["body"]
+
+    jobs.append(runner.run())
+    assert ("Nothing to do." in jobs[-1].summary, len(team.states())) == (True, 2)
+    assert ([job.commands for job in jobs], github.faults) == ([[]] * 4, [])
+
+
+def test_init_gives_the_workflow_what_triggers_need(project):
+    nightly = {"id": "n", "pipeline": "p", "kind": "schedule", "enabled": True}
+    nightly |= {"schedule": {"cron": "0 2 * * 7"}, "request": {"task": {"goal": "Tidy"}}}
+    project.write({"n.trigger.yaml": nightly} | trigger("a", "github.pr", {}, secretRef="OTHER"))
+    project.request(chain("true"), trigger("b", "github.issues", {"action": "closed"}))
+    project.sfg("init", "--github", "--action", "team/sfg@v1", "--host", "builtin")
+    lint(project.path)
+    workflow = yaml.safe_load((project.path / ".github/workflows/sfg.yml").read_text())
+    wakes, env = workflow[True], workflow["jobs"]["reconcile"]["steps"][-1]["env"]
+    assert ("OTHER" in env, "GITHUB_TOKEN" in env) == (True, False)
+    assert wakes["issues"]["types"] == ["closed", "labeled", "opened"]
+    assert {"opened", "closed", "synchronize"} < {*wakes["pull_request_target"]["types"]}
+    assert wakes["schedule"][1:] == [{"cron": "0 2 * * *"}]
 
 
 def test_a_job_that_is_cancelled_or_out_of_time_hands_its_runs_on(github, team, project, runner):

@@ -21,6 +21,10 @@ class RefusedError(Exception):
     pass
 
 
+def _user(login):
+    return {"login": login, "type": "Bot" if login.endswith("[bot]") else "User"}
+
+
 class GitHub(ThreadingHTTPServer):
     """It serves the team's bare remote. Its main is protected from the token."""
 
@@ -31,6 +35,10 @@ class GitHub(ThreadingHTTPServer):
         self.api = f"{self.url}/api/v3"
         self.permissions = {"maintainer": "write", "stranger": "read"}
         self.issues, self.pulls = {1: []}, {}
+        self.details, self.events, self.pushes = {}, [], []
+        self.reviews, self.remarks, self.edits = defaultdict(list), defaultdict(list), {}
+        self.tick = 1
+        """The seconds that pass with each change."""
         self.statuses, self.merged = defaultdict(list), {}
         self.log, self.faults = [], []
         self.page_size = 100
@@ -40,13 +48,14 @@ class GitHub(ThreadingHTTPServer):
         team.hook("update", 'test "$1" != refs/heads/main || test -z "$REMOTE_USER"')
 
     def now(self):
-        self._clock += timedelta(seconds=1)
+        self._clock += timedelta(seconds=self.tick)
         return f"{self._clock:%Y-%m-%dT%H:%M:%SZ}"
 
     def comment(self, login, body, number=1, **fields):
         made, now = next(self._ids), self.now()
-        user = {"login": login, "type": "Bot" if login.endswith("[bot]") else "User"}
-        comment = {"id": made, "user": user, "body": body, "created_at": now, "updated_at": now}
+        self.details.get(number, {})["updated_at"] = now
+        comment = {"id": made, "user": _user(login), "body": body}
+        comment |= {"created_at": now, "updated_at": now}
         comment |= {"html_url": f"{self.url}/{REPOSITORY}/issues/{number}#issuecomment-{made}"}
         self.issues[number].append(comment | {"performed_via_github_app": None} | fields)
         return self.issues[number][-1]
@@ -54,22 +63,96 @@ class GitHub(ThreadingHTTPServer):
     def said(self, number=1):
         return [c["body"] for c in self.issues[number] if c["user"]["login"] == BOT]
 
+    def open_issue(self, login, title, body=""):
+        number, now = max(self.issues) + 1, self.now()
+        self.issues[number] = []
+        self.details[number] = {
+            "number": number,
+            "title": title,
+            "body": body,
+            "user": _user(login),
+            "state": "open",
+            "labels": [],
+            "created_at": now,
+            "updated_at": now,
+            "html_url": f"{self.url}/{REPOSITORY}/issues/{number}",
+        }
+        return number
+
+    def propose(self, login, title, head, base="main", body="", *, owner="team", sha=None):
+        """A pull request. With another `owner`, it is from a fork."""
+        number = self.open_issue(login, title, body)
+        pull = self.pulls[number] = self.details[number]
+        pull |= {"head": head, "base": {"ref": base}, "owner": owner, "sha": sha, "merged_at": None}
+        pull["html_url"] = f"{self.url}/{REPOSITORY}/pull/{number}"
+        return number
+
+    def act(self, login, event, number, label=None):
+        """What GitHub logs as an issue event. A merge is followed by `closed`."""
+        issue, now = self.details[number], self.now()
+        issue |= {"updated_at": now} | ({"merged_at": now} if event == "merged" else {})
+        states = {"closed": "closed", "merged": "closed", "reopened": "open"}
+        issue["state"] = states.get(event, issue["state"])
+        issue["labels"] += [{"name": label}] * (event == "labeled")
+        for name in [event, *["closed"] * (event == "merged")]:
+            entry = {"id": next(self._ids), "event": name, "actor": _user(login), "issue": number}
+            entry |= {"created_at": now} | ({"label": {"name": label}} if label else {})
+            self.events.append(entry)
+
+    def edit(self, login, number, body):
+        self.details[number] |= {"body": body, "updated_at": (now := self.now())}
+        self.edits[number] = {"lastEditedAt": now, "editor": {"login": login}}
+
+    def pushed(self, login, number, sha=None):
+        """With no `sha`, the branch has moved in the real remote."""
+        pull = self.pulls[number]
+        pull |= {"sha": sha, "updated_at": self.now()}
+        push = {"ref": f"refs/heads/{pull['head']}", "after": self._head(pull)}
+        self.pushes += [push | {"actor": _user(login)}] * (pull["owner"] == "team")
+
+    def review(self, login, number, state, body="", remarks=()):
+        review = {"id": next(self._ids), "user": _user(login), "state": "PENDING", "body": body}
+        review["html_url"] = f"{self.pulls[number]['html_url']}#pullrequestreview-{review['id']}"
+        self.reviews[number].append(review)
+        self.remarks[number] += [r | {"pull_request_review_id": review["id"]} for r in remarks]
+        return review if state == "PENDING" else self.submit(number, review, state)
+
+    def submit(self, number, review, state):
+        self.pulls[number]["updated_at"] = self.now()
+        review |= {"state": state, "submitted_at": self.pulls[number]["updated_at"]}
+        return review
+
+    def _head(self, pull):
+        return pull["sha"] or self.origin.git("rev-parse", f"refs/heads/{pull['head']}")
+
+    def _as_pull(self, pull):
+        ours = {"id": 1, "default_branch": "main"}
+        theirs = ours if pull["owner"] == "team" else ours | {"id": 2}
+        head = {"ref": pull["head"], "sha": self._head(pull), "user": _user(pull["owner"])}
+        base = pull["base"] | {"sha": "0" * 40, "repo": ours}
+        return pull | {"head": head | {"repo": theirs}, "base": base}
+
+    def _as_issue(self, number):
+        issue = {k: v for k, v in self.details[number].items() if k not in ("head", "base", "sha")}
+        return issue | ({"pull_request": {"url": ""}} if number in self.pulls else {})
+
+    def _listed(self, issues, query):
+        state, order = query.get("state", "open"), f"{query.get('sort', 'created')}_at"
+        found = [issue for issue in issues.values() if state in ("all", issue["state"])]
+        return sorted(found, key=lambda issue: (issue[order], issue["number"]), reverse=True)
+
+    def _edits_of(self, number):
+        renames = [e for e in self.events if (e["issue"], e["event"]) == (number, "renamed")]
+        nodes = [{"createdAt": e["created_at"], "actor": e["actor"]} for e in renames[-1:]]
+        edit = self.edits.get(number, {"lastEditedAt": None, "editor": None})
+        return {"issueOrPullRequest": edit | {"timelineItems": {"nodes": nodes}}}
+
     def open_pull(self, title, head, base, body=""):
         if any(p["head"] == head and p["state"] == "open" for p in self.pulls.values()):
             raise RefusedError(422, "A pull request already exists")
         if not self.origin.git("rev-list", f"refs/heads/{base}..refs/heads/{head}"):
             raise RefusedError(422, "No commits between")
-        number = max(self.issues) + 1
-        url = f"{self.url}/{REPOSITORY}/pull/{number}"
-        fields = {
-            "title": title,
-            "head": head,
-            "base": {"ref": base},
-            "body": body,
-            "state": "open",
-        }
-        self.issues[number], self.pulls[number] = [], fields | {"number": number, "html_url": url}
-        return self.pulls[number]
+        return self.pulls[self.propose(BOT, title, head, base, body)]
 
     def squash_merge(self, files):
         """A person's pull request lands on main as one commit. Gives its number."""
@@ -100,11 +183,28 @@ class GitHub(ThreadingHTTPServer):
             case ["DELETE", "issues", "comments", made]:
                 return everyone[int(made)][1].remove(everyone[int(made)][0])
             case ["GET", "pulls"]:
-                return [p for p in self.pulls.values() if query["head"] == f"team:{p['head']}"]
+                found = [(f"{p['owner']}:{p['head']}", p) for p in self._listed(self.pulls, query)]
+                return [self._as_pull(p) for head, p in found if query.get("head", head) == head]
+            case ["GET", "pulls", number] if int(number) in self.pulls:
+                return self._as_pull(self.pulls[int(number)])
+            case ["GET", "pulls", number, "reviews"]:
+                return self.reviews[int(number)]
+            case ["GET", "pulls", number, "comments"]:
+                return self.remarks[int(number)]
+            case ["GET", "issues"]:
+                return [self._as_issue(i["number"]) for i in self._listed(self.details, query)]
+            case ["GET", "issues", "events"]:
+                return [e | {"issue": self._as_issue(e["issue"])} for e in self.events[::-1]]
+            case ["GET", "activity"]:
+                return [push for push in self.pushes[::-1] if push["ref"] == query["ref"]]
+            case ["GET", "git", "commits", commit]:
+                return {"message": self.origin.git("show", "-s", "--format=%B", commit)}
+            case ["POST", "api", "graphql"]:
+                return {"data": {"repository": self._edits_of(body["variables"]["number"])}}
             case ["POST", "pulls"]:
                 return self.open_pull(**body)
             case ["PATCH", "pulls", number]:
-                self.pulls[int(number)] |= body
+                self.pulls[int(number)] |= body | {"updated_at": self.now()}
                 return self.pulls[int(number)]
             case ["GET", "commits"]:
                 listed = self.origin.git("rev-list", query["sha"], "--", query["path"])
@@ -132,7 +232,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         url = urlsplit(self.path)
-        if url.path.startswith("/api/v3/"):
+        if url.path.startswith("/api/"):
             self._reply(*self._api(url, json.loads(content or "{}")))
         else:
             self._reply(*self._git(url, content))
@@ -150,6 +250,7 @@ class _Handler(BaseHTTPRequestHandler):
             if interrupted is None or interrupted[1]:
                 found = server.route(self.command, path, query, body)
             status, headers = {"POST": 201, "DELETE": 204}.get(self.command, 200), {}
+            status = 200 if path == "api/graphql" else status
         except RefusedError as refusal:
             status, headers, found = refusal.args[0], {}, {"message": refusal.args[1]}
         if interrupted is not None:
