@@ -54,7 +54,6 @@ class MailFeed:
 
     def _read(self, readings: Sequence[Reading]) -> list[Batch]:
         configs = [c for r in readings if isinstance(c := r.trigger.config, MailConfig)]
-        self._server.config = configs[0]  # Its `secretRef` or `ca_file` may have been corrected.
         contents, message = self._server.look(mailbox.REMEMBERED), cache(self._server.message)
         top, batches, is_all = max(contents.last, default=0), [], True
         for reading, config in zip(readings, configs, strict=True):

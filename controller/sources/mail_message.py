@@ -5,11 +5,11 @@ import hashlib
 import re
 import warnings
 from datetime import UTC, datetime
-from email import message_from_bytes, policy
+from email import policy
 from email.headerregistry import Address
 from email.message import EmailMessage
-from email.parser import BytesHeaderParser
-from typing import Any
+from email.parser import BytesHeaderParser, BytesParser
+from typing import Any, cast
 
 from bs4 import UnusualUsageWarning
 from markdownify import markdownify
@@ -24,7 +24,7 @@ _LONGEST_HTML = 300_000
 warnings.filterwarnings("ignore", category=UnusualUsageWarning)
 
 
-class _Policy(policy.EmailPolicy):  # type: ignore[type-arg]
+class _Policy(policy.EmailPolicy):
     def header_fetch_parse(self, name: str, value: str) -> Any:
         return super().header_fetch_parse(name, value[:_LONGEST_HEADER])
 
@@ -38,7 +38,7 @@ def mark_of(content: bytes) -> str:
 
 
 def event_of(content: bytes, arrived: datetime, *, is_cut: bool) -> Event:
-    headers = BytesHeaderParser(policy=_Policy()).parsebytes(content)
+    headers = BytesHeaderParser(EmailMessage, policy=_Policy()).parsebytes(content)
     sender, written = _sender(headers), getattr(_header(headers, "Date"), "datetime", None)
     date = written or arrived
     text, is_whole = _text(content)
@@ -67,17 +67,17 @@ def _header(message: EmailMessage, name: str) -> Any:
 def _sender(message: EmailMessage) -> Address | None:
     """None unless there is exactly one: of several, each reader might believe another."""
     named = sum(name.lower() == "from" for name, _ in message.raw_items())
-    found = getattr(_header(message, "From"), "addresses", ())
+    found: tuple[Address, ...] = getattr(_header(message, "From"), "addresses", ())
     return found[0] if named == len(found) == 1 and found[0].domain else None
 
 
 def _text(content: bytes) -> tuple[str, bool]:
     """The body, and whether that is all of it."""
     with contextlib.suppress(Exception):
-        message = message_from_bytes(content, policy=_Policy())
+        message = BytesParser(EmailMessage, policy=_Policy()).parsebytes(content)
         bodies = (message.get_body((kind,)) for kind in ("plain", "html"))
         for body in (body for body in bodies if body is not None):
-            payload = body.get_payload(decode=True)
+            payload = cast("bytes", body.get_payload(decode=True))
             try:
                 text = payload.decode(body.get_content_charset("utf-8"), "replace")
             except LookupError:
