@@ -19,11 +19,12 @@ CONNECTIONS = 256
 """Beyond these a request gets a 503, and beyond twice as many a connection is dropped."""
 _STALL_SECONDS = 10
 _GRACE_SECONDS = 2
+_ADDRESS = re.compile(r"(?a)(?:(?:\[([\w:.%]+)\]|([\w-]+(?:\.[\w-]+)*)?):)?(\d{1,5})")
 
 
 def address(typed: str, option: str) -> tuple[str, int]:
     """`HOST:PORT` or `[IPV6]:PORT`. With no host, it is loopback."""
-    found = re.fullmatch(r"(?:(?:\[([\w:.%]+)\]|([\w.-]*)):)?(\d{1,5})", typed.strip(), re.ASCII)
+    found = _ADDRESS.fullmatch(typed.strip())
     if not found or int(found[3]) > 65535:
         raise SfgError(
             f"{option} takes HOST:PORT, such as 127.0.0.1:8080, not `{one_line(typed)}`. "

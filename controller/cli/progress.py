@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TextIO
 
 from sfg.catalog.text import one_line
@@ -21,8 +21,11 @@ _TAIL_BYTES = 2048
 
 
 class Progress:
-    def __init__(self, store: Store, screen: Screen, stream: TextIO) -> None:
-        self._store, self._screen, self._stream = store, screen, stream
+    def __init__(
+        self, store: Store, screen: Screen, stream: TextIO, label: Callable[[], str] = str
+    ) -> None:
+        """Each line begins with what `label` gives."""
+        self._store, self._screen, self._stream, self._label = store, screen, stream, label
         self._home = repository_home(store.repo)
         self._active: dict[str, tuple[Stored, Outline]] = {}
         self._noticed: set[str] = set()
@@ -94,9 +97,13 @@ class Progress:
                         yield stage.id, one_line(said[-1])
 
     def _write(self, stream: TextIO, lines: list[str]) -> None:
-        """The work goes on even if nobody reads about it any more."""
-        try:
-            stream.write("".join(f"{line}\n" for line in lines))
-            stream.flush()
-        except OSError:
-            silence(stream)
+        write(stream, [self._label() + line for line in lines])
+
+
+def write(stream: TextIO, lines: list[str]) -> None:
+    """The work goes on even if nobody reads about it any more."""
+    try:
+        stream.write("".join(f"{line}\n" for line in lines))
+        stream.flush()
+    except OSError:
+        silence(stream)

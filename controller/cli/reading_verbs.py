@@ -110,13 +110,16 @@ def web(
     export: Annotated[
         Path | None, Option(help="Write the pages there, and serve nothing.", metavar="DIR")
     ] = None,
+    every: Annotated[bool, Option("--all", help="For all registered projects.")] = False,
 ) -> None:
     """Serve the read-only dashboard."""
     from sfg.controller.cli import serving
 
     if export and fetch:
         raise SfgError("--export writes what this clone has. Run `sfg sync --archive` first.")
+    if export and every:
+        raise SfgError("--export writes one project. Run it in each, without --all.")
     if export:
         serving.write_out(p.open_store(), export)
     else:
-        serving.serve(p.open_store(), host, port, fetch=fetch)
+        serving.serve(None if every else p.open_store(), host, port, fetch=fetch)

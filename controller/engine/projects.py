@@ -85,7 +85,7 @@ def find(name_or_path: str) -> Project:
         with contextlib.suppress(SfgError, OSError):
             # A mistyped name must not mean the project that has a folder of that name.
             if name_or_path == "." or not SLUG.fullmatch(name_or_path) or (path / ".git").exists():
-                found = found or _among(known, Repository(path))
+                found = found or holding(Repository(path))
     if found is None:
         hint = suggestion(name_or_path, (project.name for project in known))
         raise NotFoundError(
@@ -93,6 +93,10 @@ def find(name_or_path: str) -> Project:
             "shows those that are, and `sfg projects add DIR` registers one."
         )
     return found
+
+
+def holding(repo: Repository) -> Project | None:
+    return next((each for each in registered() if _common_dir(each) == repo.common_dir), None)
 
 
 def add(path: Path, name: str | None = None, branch: str | None = None) -> Project:
@@ -103,7 +107,7 @@ def add(path: Path, name: str | None = None, branch: str | None = None) -> Proje
     if branch is not None and repo.branch_tip(branch) is None:
         raise SfgError(f"There is no branch `{one_line(branch)}` in {_root(repo)}.")
     with _editing() as known:
-        old = _among(list(known.values()), repo)
+        old = holding(repo)
         if (branch := branch or (old and old.branch) or repo.current_branch()) is None:
             raise SfgError("No branch is checked out. Name the one to watch with --branch.")
         if old:
@@ -152,10 +156,6 @@ def _common_dir(project: Project) -> Path | None:
         return project.repository().common_dir
     except (SfgError, OSError):
         return None
-
-
-def _among(known: list[Project], repo: Repository) -> Project | None:
-    return next((project for project in known if _common_dir(project) == repo.common_dir), None)
 
 
 def _free_name(root: Path, taken: dict[str, Project]) -> str:

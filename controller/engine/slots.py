@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+SLOTS = 8
 # A controller with work in hand asks twice a second. One that is stuck must not hold slots back.
 _SILENCE_SECONDS = 5
 
