@@ -48,9 +48,8 @@ class GitHubFeed:
         self._client = Client(where, site.token(config.secretRef), stop.is_set)
         self._is_ours = False
         with contextlib.suppress(SfgError):
-            self._is_ours = (
-                site.find(store.repo, manifest).repository.lower() == config.repo.lower()
-            )
+            ours = site.find(store.repo, manifest).repository
+            self._is_ours = ours.lower() == config.repo.lower()
 
     def wait(self) -> None:
         self._stop.wait(self._seconds)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from itertools import islice, takewhile, tee
+from http import HTTPStatus
+from itertools import takewhile, tee
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Raw, Struct, field
 
 from sfg.catalog.trigger_github import Subject
-from sfg.controller.github.client import PAGE, Client
+from sfg.controller.github.client import PAGE, Client, GitHubError
 
 _LATEST = {"state": "all", "direction": "desc"}
 _RENAMED = {"renamed": "edited"}
@@ -85,7 +86,6 @@ class Review(Struct):
     html_url: str
     user: User | None = None
     body: str | None = None
-    commit_id: str | None = None
     submitted: datetime | None = field(default=None, name="submitted_at")
     """None while it is a draft."""
 
@@ -126,7 +126,12 @@ class Lists:
     def _newest(
         self, path: str, kind: type[Listed], since: int | None, **query: str
     ) -> tuple[list[Listed], int]:
-        top = max((entry.at for entry in islice(self._all(path, kind, **query), 1)), default=0)
+        try:
+            top = next((entry.at for entry in self._all(path, kind, **query)), 0)
+        except GitHubError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+            raise GitHubError(f"{error} Check `repo`, and that the token can read it.") from None
         oldest = top if since is None else since
         return list(takewhile(lambda e: e.at >= oldest, self._all(path, kind, **query))), top
 

@@ -15,31 +15,26 @@ from sfg.controller.sources.github_lists import Happening, Pull, User
 from sfg.gitstore.store import Store
 
 _RUN = re.compile(rf"(?m)^Sfg-Run: ({RUN_ID.pattern})$")
-_EDITS = """{ lastEditedAt editor { login }
-  timelineItems(last: 1, itemTypes: [RENAMED_TITLE_EVENT]) {
-    nodes { ... on RenamedTitleEvent { createdAt actor { login } } } } }"""
+_EDITS = """{
+  rewrites: userContentEdits(first: 100) { nodes { at: editedAt by: editor { login } } }
+  renames: timelineItems(last: 100, itemTypes: [RENAMED_TITLE_EVENT]) {
+    nodes { ... on RenamedTitleEvent { at: createdAt by: actor { login } } } } }"""
 _QUERY = f"""query($owner: String!, $name: String!, $number: Int!) {{
   repository(owner: $owner, name: $name) {{ issueOrPullRequest(number: $number) {{
     ... on Issue {_EDITS} ... on PullRequest {_EDITS} }} }} }}"""
 
 
-class _Rename(Struct, rename="camel"):
-    created_at: datetime
-    actor: User | None
+class _Edit(Struct):
+    at: datetime
+    by: User | None
 
 
-class _Renames(Struct):
-    nodes: list[_Rename]
-
-
-class _Edits(Struct, rename="camel"):
-    last_edited_at: datetime | None
-    editor: User | None
-    timeline_items: _Renames
+class _Edits(Struct):
+    nodes: list[_Edit]
 
 
 class _Edited(Struct, rename="camel"):
-    issue_or_pull_request: _Edits | None
+    issue_or_pull_request: dict[str, _Edits | None] | None
 
 
 class _Push(Struct):
@@ -69,15 +64,14 @@ class Senders:
             raise GitHubError(f"{error} {advice}") from None
 
     def is_reworded(self, happening: Happening, config: GitHubConfig) -> bool:
-        """Whether the title or the description is no longer what the sender saw, by a stranger."""
+        """Whether a stranger has changed the title or the description since. REST does not say."""
         if self.may_fire(happening.issue.user, config):
             return False
         found = self._client.query(_QUERY, _Edited, number=happening.issue.number)
-        if (edits := found.issue_or_pull_request) is None:
+        if (history := found.issue_or_pull_request) is None:
             return True
-        changes = [(rename.created_at, rename.actor) for rename in edits.timeline_items.nodes]
-        changes += [(edits.last_edited_at, edits.editor)] if edits.last_edited_at else []
-        late = (user for at, user in changes if at.timestamp() >= happening.at)
+        edits = (edit for part in history.values() if part for edit in part.nodes)
+        late = (edit.by for edit in edits if edit.at.timestamp() >= happening.at)
         return not all(self.may_fire(user, config) for user in late)
 
     def pusher(self, pull: Pull) -> User | None:

@@ -36,7 +36,7 @@ class GitHub(ThreadingHTTPServer):
         self.permissions = {"maintainer": "write", "stranger": "read"}
         self.issues, self.pulls = {1: []}, {}
         self.details, self.events, self.pushes = {}, [], []
-        self.reviews, self.remarks, self.edits = defaultdict(list), defaultdict(list), {}
+        self.reviews, self.remarks, self.edits = (defaultdict(list) for _ in range(3))
         self.tick = 1
         """The seconds that pass with each change."""
         self.statuses, self.merged = defaultdict(list), {}
@@ -101,7 +101,7 @@ class GitHub(ThreadingHTTPServer):
 
     def edit(self, login, number, body):
         self.details[number] |= {"body": body, "updated_at": (now := self.now())}
-        self.edits[number] = {"lastEditedAt": now, "editor": {"login": login}}
+        self.edits[number].insert(0, {"at": now, "by": {"login": login}})
 
     def pushed(self, login, number, sha=None):
         """With no `sha`, the branch has moved in the real remote."""
@@ -142,10 +142,11 @@ class GitHub(ThreadingHTTPServer):
         return sorted(found, key=lambda issue: (issue[order], issue["number"]), reverse=True)
 
     def _edits_of(self, number):
+        """The answer to sfg's one GraphQL query, which is not parsed."""
         renames = [e for e in self.events if (e["issue"], e["event"]) == (number, "renamed")]
-        nodes = [{"createdAt": e["created_at"], "actor": e["actor"]} for e in renames[-1:]]
-        edit = self.edits.get(number, {"lastEditedAt": None, "editor": None})
-        return {"issueOrPullRequest": edit | {"timelineItems": {"nodes": nodes}}}
+        nodes = [{"at": e["created_at"], "by": e["actor"]} for e in renames]
+        history = {"rewrites": {"nodes": self.edits[number]}, "renames": {"nodes": nodes}}
+        return {"issueOrPullRequest": history}
 
     def open_pull(self, title, head, base, body=""):
         if any(p["head"] == head and p["state"] == "open" for p in self.pulls.values()):
@@ -241,7 +242,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _api(self, url, body):
         server, query = self.server, dict(parse_qsl(url.query))
-        path = url.path.removeprefix(f"/api/v3/repos/{REPOSITORY}").lstrip("/")
+        path = re.sub(f"(?i)^/api/v3/repos/{REPOSITORY}", "", url.path).lstrip("/")
         asked, pending = f"{self.command} {path}", server.interruptions
         interrupted = pending.popleft() if pending and re.match(pending[0][0], asked) else None
         try:

@@ -170,6 +170,7 @@ def test_a_stranger_fires_nothing_and_cannot_ride_on_a_maintainers_name(github, 
         github.act("maintainer", "labeled", number, "sfg")
     github.act("maintainer", "closed", edited)
     github.edit("stranger", edited, "Do something else")
+    github.edit("maintainer", edited, "Do something else, with a box ticked")
     github.act("stranger", "renamed", renamed)
     github.edit("maintainer", mended, "Clearer")
     github.act("stranger", "closed", templated)
@@ -270,6 +271,8 @@ def test_limits_and_faults_lose_nothing_and_a_long_limit_outlasts_the_feed(githu
             listener.poll()
         listener.restart()
     assert len(github.log) == 1
+    with pytest.raises(SfgError, match="404 .* Check `repo`"):
+        listen(written("github.pr", repo="team/misspelt"))
     with pytest.raises(SfgError, match="sfg secrets set OTHER_TOKEN"):
         listen(written("github.pr", secretRef="OTHER_TOKEN"))
 
