@@ -68,7 +68,7 @@ class Controller:
         self._only: str | None = None
         self._handed: list[Intent] = []
         self._uses_remote = store.remote is not None
-        self._branch = store.branch or self._repo.current_branch()
+        self.branch = store.branch or self._repo.current_branch()
         self._limits = Concurrency.model_construct()
         self._next_look = 0.0
         self._next_fold = time.monotonic() + _FOLD_SECONDS
@@ -225,9 +225,9 @@ class Controller:
         store = self._store
         if self._uses_remote:
             self.sync.fetch_if_due()
-        tip = store.watched_tip_if_any(self._branch)
+        tip = store.watched_tip_if_any(self.branch)
         if tip is None and self._only is None and not store.remote:
-            store.watched_tip(self._branch)  # For its message.
+            store.watched_tip(self.branch)  # For its message.
         if self._uses_remote:
             self.sync.heed(self.intake.catalog(tip or self._repo.head()).manifest.sync)
         return tip
@@ -331,7 +331,7 @@ class Controller:
         is_lull = not self._drivers and not self.stopping
         if time.monotonic() >= self._next_fold or (is_lull and (self._wrote or not self._folded)):
             self._next_fold, self._folded = time.monotonic() + _FOLD_SECONDS, True
-            commit = self._store.watched_tip_if_any(self._branch) or self._repo.head()
+            commit = self._store.watched_tip_if_any(self.branch) or self._repo.head()
             if len(self._runs) > (keep := self.intake.catalog(commit).manifest.keep_runs):
                 fold(self._store, self.sync, keep)
         if self._wrote and not self._drivers:
