@@ -176,7 +176,7 @@ class Catalog:
         task, task_node = self._task(request, node, report)
         if plan is not None and task is not None:
             fitted = _fit_input(task, task_node, plan, report)
-            plan = plan.model_copy(update={"task": fitted})
+            plan = plan.model_copy(update={"task": fitted, "event": request.event})
             _check_grants(request, node, plan, report)
         if request.deliver == "comment" and not (request.issue or pull_request_in(request.base)):
             message = "`deliver: comment` needs an `issue` to comment on, as in `issue: 12`."

@@ -10,6 +10,7 @@ from sfg.catalog.pack import PackFile
 from sfg.catalog.pipeline import Fragment, PipelineFile
 from sfg.catalog.request import DecisionFile, Request, TaskFile
 from sfg.catalog.stage import StageFile
+from sfg.catalog.trigger import TriggerFile
 
 FORMATS: dict[str, type[Model]] = {
     "manifest": Manifest,
@@ -19,6 +20,7 @@ FORMATS: dict[str, type[Model]] = {
     "task": TaskFile,
     "request": Request,
     "decision": DecisionFile,
+    "trigger": TriggerFile,
     "pack": PackFile,
     "agent": Agent,
     "eval": EvalFile,

@@ -100,6 +100,8 @@ class Plan(Model):
     requires: tuple[Requirement, ...] = ()
     runs_on: tuple[str, ...] = ()
     task: Task = Field(default_factory=Task)
+    event: dict[str, Any] | None = None
+    """What the trigger saw that started the run."""
     pack: str | None = None
     """The folder that its roles and templates are looked for in first."""
     notes: tuple[str, ...] = ()

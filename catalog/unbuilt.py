@@ -14,7 +14,7 @@ from sfg.catalog.plan import Plan, Stage
 from sfg.catalog.request import DecisionFile, Request
 
 CODE = "catalog.not_built"
-FILE_KINDS = ("trigger", "function")
+FILE_KINDS = ("function",)
 
 # For each key, the values that ask for nothing beyond what sfg does anyway.
 _UNSET: tuple[object, ...] = (None, False, ())

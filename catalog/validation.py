@@ -22,6 +22,7 @@ from sfg.catalog.plan import Stage
 from sfg.catalog.request import DecisionFile, Request
 from sfg.catalog.text import suggestion
 from sfg.catalog.tree import within
+from sfg.catalog.trigger import check_trigger
 from sfg.catalog.unbuilt import CODE as NOT_BUILT
 from sfg.catalog.unbuilt import FILE_KINDS, warn_of_unbuilt
 
@@ -31,6 +32,9 @@ STRICT_CODES = (
     "catalog.manifest_shadowed",
     "eval.misplaced",
     "request.misplaced",
+    "trigger.unknown_field",
+    "trigger.unknown_source",
+    "trigger.unused_key",
     NOT_BUILT,
     UNUSED,
 )
@@ -121,6 +125,8 @@ def _check(catalog: Catalog, path: str, kind: str | None, report: Report) -> Non
             Gatherer(catalog.tree, report).fragment(root)
         case "task":
             read_task(root, report)
+        case "trigger":
+            check_trigger(catalog, root, report)
         case "run":
             _check_request(catalog, root, report)
         case "decision":

@@ -42,6 +42,12 @@ def ref_of(store: Store, trigger_id: str) -> str:
     return f"{store.prefix}triggers/{names.slug(trigger_id)}"
 
 
+def recorded(store: Store) -> set[str]:
+    """The slugs of the triggers that have a record."""
+    folders = [store.prefix, *([store.mirror] if store.remote else [])]
+    return {name for folder in folders for name in store.repo.refs(f"{folder}triggers/")}
+
+
 def kept(store: Store, trigger_id: str) -> Kept:
     """The remote's record counts, if it has one."""
     ref = ref_of(store, trigger_id)

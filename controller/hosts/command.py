@@ -72,6 +72,7 @@ def _input(job: Job) -> dict[str, object]:
         "stage": start.stage,
         "attempt": start.attempt,
         "task": job.task.model_dump(include={"id", "goal", "context", "constraints", "input"}),
+        "event": job.plan.event,
         "parents": start.parents,
         "reads": start.read,
         "legs": {

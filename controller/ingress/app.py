@@ -5,9 +5,15 @@ from collections.abc import Iterator
 
 from fastapi import FastAPI
 
-from sfg.controller.engine.attended import Attended
+from sfg.controller.ingress import chat, hooks, inbound
+from sfg.controller.ingress.front import Front
 
 
 @contextlib.contextmanager
-def ingress(project: Attended) -> Iterator[FastAPI]:
-    yield FastAPI(openapi_url=None)
+def ingress(front: Front) -> Iterator[FastAPI]:
+    app, project = FastAPI(openapi_url=None, redirect_slashes=False), front.project
+    with contextlib.closing(hooks.Hooks(project)) as webhooks:
+        app.add_route("/api/triggers/{name}/webhook", webhooks.receive, ["POST"])
+        app.include_router(inbound.routes(project, front.talks.exchange))
+        app.include_router(chat.routes(project, front.talks.pool))
+        yield app

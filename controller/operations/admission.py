@@ -50,7 +50,7 @@ def again(store: Store, run_id: str) -> dict[str, Any]:
     carried = {
         key: value
         for key, value in asked.items()
-        if key in ("base", "runs_on", "deliver", "issue") or key.startswith("budget_")
+        if key in ("base", "runs_on", "deliver", "issue", "event") or key.startswith("budget_")
     }
     return carried | {"pipeline": plan.path, "task": plan.task.written()}
 

@@ -1,27 +1,14 @@
 """When an agent's schedule opens a session."""
 
 from datetime import datetime
-from typing import NamedTuple
 
 from sfg.catalog.agent import Agent
-from sfg.catalog.cron import next_after
 from sfg.gitstore.trigger_records import Appointment
-
-
-class Outlook(NamedTuple):
-    appointment: Appointment | None
-    due: datetime | None = None
-    """The time that is to be kept now. All that were missed count as one."""
+from sfg.reconcilers import appointments
+from sfg.reconcilers.appointments import Outlook
 
 
 def look(kept: Appointment | None, agent: Agent | None, own_zone: str, now: datetime) -> Outlook:
-    """A schedule that is new, edited or enabled again only looks ahead."""
     if agent is None or not agent.enabled or agent.schedule is None:
         return Outlook(None)
-    cron, zone = agent.schedule.cron, agent.schedule.timezone or own_zone
-    stands = kept is not None and (kept.cron, kept.timezone) == (cron, zone)
-    if kept is not None and stands and now < kept.at:
-        return Outlook(kept)
-    coming = next_after(cron, zone, now)
-    appointment = Appointment(cron=cron, timezone=zone, at=coming) if coming else None
-    return Outlook(appointment, kept.at if kept and stands else None)
+    return appointments.look(kept, agent.schedule.cron, agent.schedule.timezone or own_zone, now)
