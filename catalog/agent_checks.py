@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from sfg.catalog import agent_builtins, briefs, mcp
+from sfg.catalog import agent_builtins, briefs, connections, mcp
 from sfg.catalog.agent import Agent, id_at
 from sfg.catalog.agent_rules import Remark, read_agent
 from sfg.catalog.catalog import Catalog
+from sfg.catalog.connections_senders import FORMS, can_match
 from sfg.catalog.document import Node
 from sfg.catalog.findings import Report
 from sfg.catalog.providers import HOSTS_OWN
@@ -13,7 +14,6 @@ from sfg.catalog.text import one_line, suggestion
 from sfg.catalog.tree import is_present, resolve
 from sfg.catalog.unbuilt import CODE as NOT_BUILT
 
-_CONNECTIONS = "connections.yaml"
 _READS_SESSIONS = {"get_agent_session", "list_agent_sessions"}
 
 
@@ -32,6 +32,7 @@ def check_agent(catalog: Catalog, root: Node, report: Report) -> Agent | None:
     for remarks in (
         _model(agent, catalog),
         _names(agent, catalog),
+        _channel(agent, catalog),
         _exposure(agent),
         _unbuilt(agent),
     ):
@@ -46,16 +47,36 @@ def _clashes(agent: Agent, catalog: Catalog, path: str) -> Iterator[Remark]:
         yield Remark(["id"], "exists", f"{files[agent.id]} defines this agent too. Keep one.")
     if agent.channel is None:
         return
-    for other in (file for agent_id, file in files.items() if agent_id != agent.id):
-        root = catalog.document(other, "agent", Report())
-        theirs = read_agent(root, Report()) if root else None
-        if (
-            theirs
-            and theirs.channel
-            and theirs.channel.connection_id == agent.channel.connection_id
-        ):
-            message = f"A connection serves one agent, and {other} has this one too."
+    name, known = agent.channel.connection_id, _connections(catalog)
+    if (found := known.get(name)) and found.provider not in connections.CHANNELS:
+        message = f"A {found.provider} connection cannot be a channel. Choose another."
+        yield Remark(["channel", "connection_id"], "invalid_value", message)
+    for other, theirs in _channels(catalog).items():
+        if other != agent.id and known.outlet(theirs) == known.outlet(name):
+            message = (
+                f"A connection, inbox or line serves one agent, and {files[other]} has it too."
+            )
             yield Remark(["channel", "connection_id"], "channel_in_use", message)
+
+
+def _channels(catalog: Catalog) -> dict[str, str]:
+    """The connection of each agent that has one."""
+    roots = (catalog.document(file, "agent", Report()) for file in agent_files(catalog).values())
+    agents = (read_agent(root, Report()) for root in roots if root)
+    return {agent.id: agent.channel.connection_id for agent in agents if agent and agent.channel}
+
+
+def _connections(catalog: Catalog) -> connections.ConnectionsFile:
+    return connections.in_project(catalog.tree, Report()) or connections.ConnectionsFile()
+
+
+def check_connections(catalog: Catalog, report: Report) -> None:
+    """The root's connections.yaml. Its faults only warn while no agent has a channel."""
+    own = Report()
+    connections.in_project(catalog.tree, own)
+    is_used = bool(own.findings and _channels(catalog))
+    for finding in own.findings:
+        report.add(finding if is_used else finding._replace(severity="warning"))
 
 
 def _model(agent: Agent, catalog: Catalog) -> Iterator[Remark]:
@@ -90,18 +111,26 @@ def _names(agent: Agent, catalog: Catalog) -> Iterator[Remark]:
         if callee not in agents:
             message = f"There is no agent `{callee}`.{suggestion(callee, agents)}"
             yield Remark(["sub_agents", i], "sub_agent_unknown", message)
-    if agent.channel and agent.channel.connection_id not in _connections(catalog):
-        message = f"{_CONNECTIONS} has no `{one_line(agent.channel.connection_id, 80)}`."
-        yield Remark(["channel", "connection_id"], "connection_unknown", message)
     if agent.id in agent_builtins.IDS:
         message = f"This takes the place of the `{agent.id}` that comes with sfg."
         yield Remark(["id"], "builtin_replaced", message)
 
 
-def _connections(catalog: Catalog) -> list[str | None]:
-    root = catalog.document(_CONNECTIONS, "catalog", Report())
-    listed = root.at("connections").items if root else None
-    return [connection.at("id").spelling for connection in listed or ()]
+def _channel(agent: Agent, catalog: Catalog) -> Iterator[Remark]:
+    if agent.channel is None:
+        return
+    known, name = _connections(catalog), one_line(agent.channel.connection_id, 80)
+    if (found := known.get(name)) is None:
+        hint = suggestion(name, [each.id for each in known.connections]) or (
+            " Add it there, or to the one that SFG_CONNECTIONS_FILE names or $SFG_HOME holds."
+        )
+        message = f"The project's {connections.PATH} has no valid `{name}`.{hint}"
+        yield Remark(["channel", "connection_id"], "connection_unknown", message)
+    elif found.provider in FORMS:
+        for i, sender in enumerate(agent.channel.allow_from):
+            if not can_match(found.provider, sender):
+                message = f"This admits nobody. Give {FORMS[found.provider].description}."
+                yield Remark(["channel", "allow_from", i], "invalid_format", message)
 
 
 def _exposure(agent: Agent) -> Iterator[Remark]:
@@ -127,11 +156,6 @@ def _exposure(agent: Agent) -> Iterator[Remark]:
 
 
 def _unbuilt(agent: Agent) -> Iterator[Remark]:
-    if agent.channel:
-        yield Remark(["channel"], NOT_BUILT, "`channel` is not built yet. It has no effect.")
-    if agent.web_chat.enabled:
-        message = "`web_chat` is not built yet. It has no effect."
-        yield Remark(["web_chat", "enabled"], NOT_BUILT, message)
     if not agent.approvals.approvers.operators:
         message = "`operators: false` is not built yet. Operators still decide."
         yield Remark(["approvals", "approvers", "operators"], NOT_BUILT, message)

@@ -19,6 +19,8 @@ class Code(StrEnum):
     LIMIT_REACHED = "agent.limit_reached"
     APPROVAL_FORBIDDEN = "agent.approval_forbidden"
     APPROVAL_NOT_PENDING = "agent.approval_not_pending"
+    CHANNEL_IN_USE = "agent.channel_in_use"
+    UNBOUND = "agent.unbound"
 
     # A turn failed.
     APPROVAL_EXPIRED = "agent.approval_expired"
@@ -28,6 +30,7 @@ class Code(StrEnum):
     BACKEND_FAILED = "agent.backend_failed"
     SANDBOX_UNAVAILABLE = "agent.sandbox_unavailable"
     HOST_RESTARTED = "agent.host_restarted"
+    REPLY_UNDELIVERED = "agent.reply_undelivered"
 
     # A call was refused.
     PATH_FORBIDDEN = "agent.path_forbidden"

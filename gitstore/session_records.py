@@ -10,7 +10,8 @@ from msgspec import Struct, field
 from sfg.gitstore.records import FORMAT, Gate, Lease, Origin, Usage
 
 Capture = Literal["off", "metadata", "full"]
-TurnStatus = Literal["running", "waiting", "succeeded", "failed", "cancelled"]
+TurnStatus = Literal["running", "waiting", "delivering", "succeeded", "failed", "cancelled"]
+"""`delivering`: the agent's work has ended, and its reply has yet to reach the channel."""
 CallOutcome = Literal[
     "ran", "refused", "denied", "skipped", "aborted", "mocked", "stubbed", "would_ask_first"
 ]
@@ -65,6 +66,43 @@ class Score(Struct, frozen=True, kw_only=True):
     ended_at: datetime
 
 
+class Incoming(Struct, frozen=True, kw_only=True):
+    """A message from a channel. It is stored before it is acknowledged."""
+
+    key: str
+    """A digest of what the provider knows it by. A second with this key is the same message."""
+    sender: str
+    text: str
+    address: dict[str, str]
+    """Where its reply goes, in the provider's terms."""
+
+
+class Delivery(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    state: Literal["pending", "sending", "delivered", "failed", "unknown"]
+    """`sending` is written before each part goes, so that none goes twice."""
+    notice: str | None = None
+    """What is sent for a turn that has no reply."""
+    sent: int = 0
+    """How many of the text's characters have arrived."""
+    tries: int = 0
+    setbacks: int = 0
+    """How many retries the present part has used up."""
+    due_at: datetime | None = None
+    problem: str | None = None
+    lease: Lease | None = None
+    """The process that is sending."""
+    ordered_by: Origin | None = None
+    """Who last had it sent again, or said that it had arrived."""
+
+
+class Bookmark(Struct, frozen=True, kw_only=True):
+    """How far a channel's inbox has been read. It has no text, and outlasts deleted sessions."""
+
+    at: datetime
+    seen: dict[str, datetime] = {}
+    """The keys of the latest messages."""
+
+
 class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One message, and all that the agent did about it."""
 
@@ -89,12 +127,27 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True):
     usage: Usage = field(default_factory=Usage)
     base: str | None = None
     """The code commit that it began on."""
+    incoming: str | None = None
+    """The key of the channel's message that it answers."""
+    is_repeat: bool = False
+    """The turn before had that message too, and was cut off."""
+    delivery: Delivery | None = None
     steps: tuple[Step, ...] = ()
     """Each is stored in a file of its own."""
 
     @property
     def ended(self) -> bool:
         return self.state not in ("running", "waiting")
+
+    @property
+    def has_replied(self) -> bool:
+        return self.state in ("delivering", "succeeded")
+
+    @property
+    def unsent(self) -> str:
+        """What the channel has yet to get."""
+        text = self.reply or (self.delivery and self.delivery.notice) or ""
+        return text[self.delivery.sent :] if self.delivery else ""
 
     @property
     def calls(self) -> list[ToolStep]:
@@ -137,7 +190,7 @@ class Session(Struct, frozen=True, kw_only=True):
     catalog_commit: str
     """Where its manifest, skills and MCP servers are read."""
     source: str
-    """`cli`, `mcp`, `schedule`, `agent` or `eval`."""
+    """`cli`, `mcp`, `web`, `schedule`, `agent`, `eval` or a channel's provider."""
     author: str | None = None
     title: str = ""
     state: Literal["open", "running", "waiting"] = "open"
@@ -161,6 +214,11 @@ class Session(Struct, frozen=True, kw_only=True):
     """Where sfg last put its branch."""
     lease: Lease | None = None
     """The process that works on its turn. Anyone may record a decision or a stop."""
+    connection: str | None = None
+    queue: tuple[str, ...] = ()
+    """The keys of the channel's messages that have yet to have their turns."""
+    owed: tuple[int, ...] = ()
+    """The turns whose replies have not reached the channel."""
     created_at: datetime
     updated_at: datetime
 

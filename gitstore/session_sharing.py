@@ -42,6 +42,9 @@ def push(store: Store, session_ids: Sequence[str]) -> list[str]:
         if stored.state.session.state != "open":
             message = f"{name} is in the middle of a turn. Push it when that has ended."
             raise AgentError(Code.SESSION_BUSY, message)
+        if stored.state.session.queue or stored.state.session.owed:
+            message = f"{name} owes its channel a reply. Push it when that has been delivered."
+            raise AgentError(Code.SESSION_BUSY, message)
     with _reaching(store) as (mirror, _):
         theirs, moves = mirror.remote.tips(f"{sessions.prefix}*"), {}
         for name, stored in ours.items():

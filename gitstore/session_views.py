@@ -5,7 +5,7 @@ from typing import Any
 
 from sfg.gitstore import views
 from sfg.gitstore.records import Usage
-from sfg.gitstore.session_records import Session, ToolStep, Turn
+from sfg.gitstore.session_records import Delivery, Session, ToolStep, Turn
 
 
 def hour_of(moment: datetime) -> str:
@@ -36,6 +36,8 @@ def summary(session: Session, is_held: bool) -> dict[str, Any]:
         "parent": session.parent,
         "model": session.model,
         "turns": session.turns,
+        "queued": len(session.queue),
+        "undelivered": session.owed,
         "tokens": session.usage.tokens,
         "cost_usd": session.usage.cost_usd,
         "branch": session.branch if session.published else None,
@@ -60,7 +62,13 @@ def turn_json(turn: Turn, session_id: str = "") -> dict[str, Any]:
         "started_at": turn.started_at,
         "ended_at": turn.ended_at,
         "expires_at": turn.expires_at,
+        "delivery": turn.delivery and _delivery_json(turn.delivery),
     }
+
+
+def _delivery_json(delivery: Delivery) -> dict[str, Any]:
+    shown = ("state", "notice", "sent", "tries", "due_at", "problem")
+    return {name: getattr(delivery, name) for name in shown}
 
 
 def _call_json(step: ToolStep, session_id: str) -> dict[str, Any]:

@@ -24,6 +24,7 @@ class SessionWriter:
         subject: str,
         now: datetime,
         agent_json: bytes | None = None,
+        files: Changes | None = None,
     ) -> Update:
         """Only the files that differ are written. The first commit has no parent."""
         tip, session = before.tip if before else None, state.session
@@ -33,6 +34,7 @@ class SessionWriter:
         }
         if agent_json is not None:
             changes["agent.json"] = agent_json
+        changes |= files or {}
         parents = []
         if before is not None:
             linked = _code_of(before.state) if before.state.turn else set()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,7 +13,7 @@ from sfg.catalog.agent_codes import AgentError, Code
 from sfg.catalog.text import one_line, suggestion
 from sfg.gitstore import holders, session_views
 from sfg.gitstore.codec import UnreadableRecordError, read_record
-from sfg.gitstore.session_records import Session, SessionState, Step, Turn, agent_of
+from sfg.gitstore.session_records import Incoming, Session, SessionState, Step, Turn, agent_of
 from sfg.gitstore.store import Store
 
 if TYPE_CHECKING:
@@ -30,6 +31,15 @@ class Listed(NamedTuple):
     sessions: list[Session]
     """The one that changed last comes first."""
     unreadable: list[str]
+
+
+class Undelivered(NamedTuple):
+    session: Session
+    turn: Turn
+
+
+def incoming_file(key: str) -> str:
+    return f"incoming/{key[:2]}/{key[2:]}.json"
 
 
 def turn_folder(number: int) -> str:
@@ -104,6 +114,20 @@ class Sessions:
             for index in range(len(self._objects.children(tip, f"{folder}/steps")))
         )
         return replace(turn, steps=tuple(steps))
+
+    def incoming(self, stored: StoredSession, key: str) -> Incoming:
+        owner = self.ref(stored.state.session.id)
+        return read_record(self._objects, stored.tip, incoming_file(key), Incoming, owner)
+
+    def undelivered(self) -> list[Undelivered]:
+        """The replies that have not reached their channels, oldest first."""
+        found = []
+        for session in reversed(self.listed().sessions):
+            with suppress(UnreadableRecordError):
+                if session.owed and (tip := self.tip(session.id)):
+                    turns = (self.turn(session.id, tip, number) for number in session.owed)
+                    found += [Undelivered(session, turn) for turn in turns]
+        return found
 
     def turns_backwards(self, stored: StoredSession) -> Iterator[Turn]:
         session = stored.state.session

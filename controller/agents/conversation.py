@@ -98,6 +98,7 @@ class Conversation:
         wait: bool = False,
         seconds: float | None = None,
         usd: float | None = None,
+        incoming: str | None = None,
     ) -> Turn:
         """The turn, once it has ended or, unless `wait`, needs a person."""
         with self._in_use:
@@ -105,6 +106,7 @@ class Conversation:
                 self._driver.redactor.text(text),
                 author or self.author,
                 self._ledger.base(),
+                incoming,
             )
             self._driver.caps = Caps(time.monotonic() + (seconds or math.inf), usd)
             self._driver.apply(said)
@@ -213,7 +215,7 @@ class Conversation:
         ledger, turn = self._ledger, self._turn
         operating.stop_callee(ledger.store, self.state, turn.stopped_by or Origin(route="cli"))
         self._let_callee_go()
-        if turn.state != "succeeded":
+        if not turn.has_replied:
             self._driver.release()
         elif self._driver.saw_through(turn):
             if ledger.agent.evals.groundedness and self.state.session.trial is None:

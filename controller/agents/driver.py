@@ -17,7 +17,7 @@ from sfg.catalog.agent_codes import AgentError, Code
 from sfg.catalog.errors import SfgError
 from sfg.catalog.reasons import Reason
 from sfg.catalog.text import listing, one_line
-from sfg.controller.agents import groundedness, paths, patterns, settings, wire
+from sfg.controller.agents import connections, groundedness, paths, patterns, settings, wire
 from sfg.controller.agents.caller import Caller, Registry
 from sfg.controller.agents.ledger import Ledger, unfit_model
 from sfg.controller.agents.listener import Listener
@@ -56,7 +56,7 @@ class Driver:
         self._stall_seconds = settings.stall_seconds()
         self._patterns = ledger.agent.guardrails.block_patterns
         known = known_secrets(ledger.store.repo, ledger.manifest)
-        lent = settings.for_servers().values()
+        lent = [*settings.for_servers().values(), *connections.every_secret(ledger.store)]
         self.redactor = known.plus(value for value in lent if len(value) >= SHORTEST_CERTAIN)
         self.listener, self.caps = Listener(), Caps()
         self._workplace: Workplace | None = None

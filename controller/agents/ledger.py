@@ -14,18 +14,20 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.providers import HOSTS_OWN
 from sfg.controller.telemetry import export
-from sfg.gitstore import code
+from sfg.gitstore import code, holders
+from sfg.gitstore.codec import encode
 from sfg.gitstore.definitions import Definitions
 from sfg.gitstore.records import Lease, Usage
 from sfg.gitstore.refs import LostRaceError, Refs, Update
-from sfg.gitstore.session_records import Session, SessionState, Trial, Turn
+from sfg.gitstore.session_records import Incoming, Session, SessionState, Trial, Turn
 from sfg.gitstore.session_views import spent_today
 from sfg.gitstore.session_writer import SessionWriter
-from sfg.gitstore.sessions import Sessions, StoredSession
+from sfg.gitstore.sessions import Sessions, StoredSession, incoming_file
 from sfg.gitstore.store import Store
 from sfg.gitstore.trees import CommitTree
 from sfg.gitstore.views import day_of
-from sfg.reconcilers.turn import admission
+from sfg.gitstore.writer import Changes
+from sfg.reconcilers.turn import admission, delivery
 from sfg.reconcilers.turn import messages as m
 from sfg.reconcilers.turn.reconciler import reconcile
 
@@ -56,6 +58,7 @@ class Ledger:
         model: str | None = None,
         parent: Session | None = None,
         session_id: str | None = None,
+        connection: str | None = None,
     ) -> "Ledger":
         """Nothing is written until the session has taken its first message."""
         commit, now = commit or store.watched_tip(), datetime.now(UTC)
@@ -77,6 +80,7 @@ class Ledger:
             parent=parent.id if parent else None,
             depth=parent.depth + 1 if parent else 0,
             trial=trial,
+            connection=connection,
             created_at=now,
             updated_at=now,
         )
@@ -119,23 +123,62 @@ class Ledger:
             raise decision.refusal
         return self.apply(event, lease) if decision.again else decision
 
+    def receive(self, incoming: Incoming) -> bool:
+        """Queue a channel's message. False if the session has had it before."""
+        path = incoming_file(incoming.key)
+        with sole_writer(self.store):
+            self._catch_up()
+            is_new = not (self.stored.tip and self.store.objects.entry(self.stored.tip, path))
+            # Whether its holder lives is for others to see to.
+            scene = m.Scene(now=datetime.now(UTC), agent=self.agent, holder_alive=True)
+            decision = reconcile(self.state, m.Arrived(incoming, is_new), scene)
+            is_taken = is_new and decision.refusal is None
+            if decision.notes:
+                self._commit(decision, scene.now, {path: encode(incoming)} if is_taken else {})
+        if decision.refusal is not None:
+            raise decision.refusal
+        return is_new
+
+    def post(self, number: int, event: m.OfDelivery | None, lease: Lease | None = None) -> Turn:
+        """A decision about the delivery of any turn's reply, and that turn after it."""
+        with sole_writer(self.store):
+            session_id = self.state.session.id
+            tip, state = self.stored = self.sessions.load(session_id)
+            about = SessionState(state.session, self.sessions.turn(session_id, tip, number))
+            sender = about.turn and about.turn.delivery and about.turn.delivery.lease
+            is_alive = bool(sender and holders.is_alive(self.store.repo, sender.holder))
+            scene = m.Scene(
+                now=datetime.now(UTC), agent=self.agent, lease=lease, holder_alive=is_alive
+            )
+            decision = delivery.reconcile(about, event, scene)
+            if decision.notes:
+                self.stored = StoredSession(tip, about)
+                try:
+                    self._commit(decision, scene.now)
+                finally:
+                    self.stored = self.sessions.load(session_id)
+        if decision.refusal is not None:
+            raise decision.refusal
+        assert decision.state.turn is not None
+        return decision.state.turn
+
     def _catch_up(self) -> None:
         session_id = self.state.session.id
         if (self.sessions.tip(session_id) or "") != self.stored.tip:
             self.stored = self.sessions.load(session_id)
 
-    def _commit(self, decision: m.Decision, now: datetime) -> None:
+    def _commit(self, decision: m.Decision, now: datetime, files: Changes | None = None) -> None:
         writer, before, session = SessionWriter(self.store), self.stored, self.state.session
         if not before.tip:
             subject = f"Open {session.id}: revision {session.revision} of {session.agent}"
             pinned = self.agent.model_dump_json(indent=2).encode() + b"\n"
             first = writer.save(None, self.state, subject, now, pinned)
             before = StoredSession(str(first.new), self.state)
-        update = writer.save(before, decision.state, "; ".join(decision.notes), now)
+        update = writer.save(before, decision.state, "; ".join(decision.notes), now, files=files)
         self._refs.update([update._replace(old=self.stored.tip or None)], durable=decision.durable)
         self.stored = StoredSession(str(update.new), decision.state)
         was, turn = before.state.turn, decision.state.turn
-        if was and not was.ended and turn and turn.ended and turn.state != "succeeded":
+        if was and not was.ended and turn and turn.ended and not turn.has_replied:
             self.trace(turn)
 
     def trace(self, turn: Turn) -> None:

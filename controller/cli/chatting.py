@@ -1,4 +1,4 @@
-"""`sfg agents chat`, `approve`, `deny` and `stop`: the verbs that move a conversation on."""
+"""`sfg agents chat`, `approve`, `resend` and their kin: the verbs that move a conversation on."""
 
 import contextlib
 import io
@@ -6,7 +6,7 @@ import select
 import signal
 import sys
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import typer
 
@@ -21,9 +21,10 @@ from sfg.controller.cli.asking import check_encoding
 from sfg.controller.cli.terminal import WaitingError, say, say_json, warn
 from sfg.controller.operations import registry
 from sfg.gitstore.records import Origin
-from sfg.gitstore.session_records import SessionState, ToolStep
+from sfg.gitstore.session_records import SessionState, ToolStep, Turn
 from sfg.gitstore.sessions import Sessions
 from sfg.gitstore.store import Store
+from sfg.reconcilers.turn.messages import Ordered
 
 _LOOK_SECONDS = 0.2
 _YES, _NO = ("y", "yes", "approve"), ("n", "no", "deny", "reject")
@@ -63,7 +64,7 @@ class _Seat:
         self._store, self._held, self._wait, self._as_json = store, held, wait, as_json
         self._sessions = Sessions(store)
         held.listener = self._printer = _Printer(as_json=as_json)
-        self._has_failed = False
+        self._has_failed, self._turn = False, held.state.turn
         self._can_ask = sys.stdin.isatty() and not as_json
 
     def take_turn(self, message: str | None) -> None:
@@ -76,13 +77,28 @@ class _Seat:
         self._printer.end_line()
         if held.state.session.published != published:
             self._printer.notice(f"Its changes are on the branch {held.state.session.branch}.")
+        if turn.number in held.state.session.owed:
+            turn = self._deliver(turn)
+        self._turn = turn
         if self._as_json:
-            say_json(self._sessions.outcome(held.state))
+            say_json(self._sessions.outcome(SessionState(held.state.session, turn)))
         if turn.state in ("failed", "cancelled"):
             self._has_failed = True
             warn(transcripts.ending(turn))
         elif turn.state == "succeeded" and not turn.reply:
             warn("The agent ended its turn without a reply.")
+
+    def _deliver(self, turn: Turn) -> Turn:
+        """A channel asked, and there may be no `sfg watch` to send it the reply."""
+        from sfg.controller.channels import courier
+
+        try:
+            turn = courier.deliver(self._store, self._held.id, turn.number)
+        except SfgError as error:
+            warn(str(error))
+        if turn.delivery and turn.delivery.state != "delivered":
+            warn(transcripts.owed_line(self._held.id, turn))
+        return turn
 
     def _hear_answer(self) -> bool:
         """Show the question, and stay until it has gone if that is wanted. False leaves it open."""
@@ -126,10 +142,10 @@ class _Seat:
         return True
 
     def exit(self) -> None:
-        turn = self._held.state.turn
+        turn = self._turn
         if turn is not None and turn.state == "waiting":
             raise WaitingError
-        if self._has_failed or (turn is not None and turn.state != "succeeded"):
+        if self._has_failed or (turn is not None and not turn.has_replied):
             raise typer.Exit(1)
 
 
@@ -241,6 +257,26 @@ def stop(store: Store, names: Sequence[str], *, as_json: bool) -> None:
     state = operating.stop(store, named, _user(store))
     said = f"Stopped turn {state.session.turns}." if was_busy else f"{named} has no turn to stop."
     _report(sessions, state, said, as_json=as_json)
+
+
+def settle(
+    store: Store,
+    names: Sequence[str],
+    what: Literal["resend", "delivered"],
+    number: int | None,
+    *,
+    as_json: bool,
+) -> None:
+    from sfg.controller.channels import courier
+
+    sessions, named = Sessions(store), transcripts.session_in(names)
+    turn = courier.order(store, named, number, Ordered(what, _user(store)))
+    session = sessions.load(named).state.session
+    is_owed = turn.number in session.owed
+    said = transcripts.owed_line(named, turn) if is_owed else f"Turn {turn.number} is delivered."
+    _report(sessions, SessionState(session, turn), said, as_json=as_json)
+    if is_owed:
+        raise typer.Exit(1)
 
 
 def _report(sessions: Sessions, state: SessionState, said: str, *, as_json: bool) -> None:

@@ -15,6 +15,7 @@ Gate = Annotated[
     str | None, Option(help="Only if it is this approval, as in call-1.", metavar="ID")
 ]
 Note = Annotated[str | None, Option("--note", "-m", help="Why.", metavar="TEXT")]
+Number = Annotated[int | None, Option(help="Which, if there are several.", metavar="N", min=1)]
 
 
 @app.command()
@@ -88,6 +89,24 @@ def stop(names: Named, as_json: p.Json = False) -> None:
 
     with coded_errors(as_json):
         chatting.stop(p.open_store(), names, as_json=as_json)
+
+
+@app.command()
+def resend(names: Named, turn: Number = None, as_json: p.Json = False) -> None:
+    """Try once more to send a reply that has not reached its channel, or may not have."""
+    from sfg.controller.cli import chatting
+
+    with coded_errors(as_json):
+        chatting.settle(p.open_store(), names, "resend", turn, as_json=as_json)
+
+
+@app.command()
+def delivered(names: Named, turn: Number = None, as_json: p.Json = False) -> None:
+    """Record that a reply has reached its channel after all. Nothing more of it is sent."""
+    from sfg.controller.cli import chatting
+
+    with coded_errors(as_json):
+        chatting.settle(p.open_store(), names, "delivered", turn, as_json=as_json)
 
 
 @app.command()

@@ -49,6 +49,16 @@ def question(approval: dict[str, Any]) -> list[str]:
     return [*lines, f"    {one_line(gate.command)}  # or deny; until {until}"]
 
 
+def owed_line(session_id: str, turn: Turn) -> str:
+    """For a turn whose reply has not reached its channel."""
+    assert turn.delivery is not None
+    state, why = turn.delivery.state, turn.delivery.problem or ""
+    fix = "`sfg watch` or `sfg reconcile` sends it."
+    if state in ("failed", "unknown"):
+        fix = f"Run: sfg agents resend {session_id} --turn {turn.number}  # or delivered"
+    return one_line(f"Delivery of turn {turn.number}: {state}. {why}", 400) + f" {fix}"
+
+
 def listing(store: Store, agent: str | None, status: str | None, *, as_json: bool) -> None:
     sessions = Sessions(store)
     found, unreadable = sessions.listed(agent)
@@ -73,7 +83,12 @@ def listing(store: Store, agent: str | None, status: str | None, *, as_json: boo
         ]
         for s in shown
     )
-    return say(*table(rows), *(line for asked in approvals for line in ("", *question(asked))))
+    say(*table(rows), *(line for asked in approvals for line in ("", *question(asked))))
+    owing = {summary["id"] for summary in shown if summary["undelivered"]}
+    for session, turn in sessions.undelivered() if owing else ():
+        if session.id in owing:
+            say("", f"{paint('!', 'red')} {session.id}: {owed_line(session.id, turn)}")
+    return None
 
 
 def _cost(summary: dict[str, Any]) -> str:
@@ -93,6 +108,10 @@ def show(store: Store, names: Sequence[str], last: int | None, *, as_json: bool)
     say(f"{paint(session.id, 'bold')} {summary['state']}  {about}")
     for turn in reversed(list(islice(sessions.turns_backwards(stored), last))):
         say("", *_lines_of(turn))
+        if turn.number in session.owed:
+            say(paint(owed_line(session.id, turn), "yellow"))
+    if session.queue:
+        say("", f"Queued: {count(len(session.queue), 'message')}.")
     asked = sessions.awaited_by(stored.state)
     return say("", *question(asked)) if asked else None
 

@@ -5,12 +5,31 @@ from datetime import timedelta
 from sfg.catalog.agent_codes import AgentError, Code
 from sfg.catalog.text import count, dollars, one_line
 from sfg.gitstore.records import Usage
-from sfg.gitstore.session_records import Session, Turn
+from sfg.gitstore.session_records import Session, SessionState, Turn
 from sfg.gitstore.session_views import last_day, spent_today
 from sfg.reconcilers.turn.draft import Draft
-from sfg.reconcilers.turn.messages import CallAsked, Message, Standing
+from sfg.reconcilers.turn.messages import Arrived, CallAsked, Message, Standing
 
 MOST_MESSAGE_CHARACTERS = 200_000
+MOST_QUEUED = 100
+
+
+def enqueue(draft: Draft, event: Arrived) -> None:
+    session = draft.session
+    if not event.is_new:
+        return
+    if len(session.queue) >= MOST_QUEUED:
+        raise AgentError(Code.SESSION_BUSY, f"{MOST_QUEUED} messages wait in {session.id}.")
+    draft.edit_session(queue=(*session.queue, event.incoming.key))
+    draft.notes.append(f"message queued from {session.source}")
+    draft.durable = True
+
+
+def next_in_queue(state: SessionState) -> str | None:
+    """Not before the last reply has had its tries, so that replies arrive in order."""
+    session, last = state.session, state.turn
+    is_free = session.state == "open" and not (last and last.state == "delivering")
+    return session.queue[0] if is_free and session.queue else None
 
 
 def admit(draft: Draft, message: Message) -> None:
@@ -25,11 +44,14 @@ def admit(draft: Draft, message: Message) -> None:
             f"Turn {draft.turn.number} of {session.id} is {draft.turn.state}. Let it end, or stop "
             f"it: sfg agents stop {session.id}",
         )
+    key, number = message.incoming, session.turns + 1
+    if key and key != next_in_queue(SessionState(session, draft.last)):
+        raise AgentError(Code.SESSION_BUSY, f"That message is not the next in {session.id}.")
     if not session.turns:  # However long the first message took to type.
         draft.edit_session(created_at=draft.now)
-    elif session.trial is None and (reached := _limit_reached(draft)):
+    reached = _limit_reached(draft) if session.turns and session.trial is None else None
+    if reached and not key:
         raise AgentError(Code.LIMIT_REACHED, f"{reached} Start a new session.")
-    number = session.turns + 1
     draft.last = Turn(
         number=number,
         state="running",
@@ -37,10 +59,16 @@ def admit(draft: Draft, message: Message) -> None:
         author=message.author,
         started_at=draft.now,
         base=session.code or message.base,
+        incoming=key,
+        is_repeat=bool(key and draft.last and draft.last.incoming == key),
     )
     title = session.title or one_line(message.text, 80)
     draft.edit_session(state="running", turns=number, title=title, lease=draft.scene.lease)
     draft.notes.append(f"turn {number} started")
+    if key:
+        draft.edit_session(queue=session.queue[1:])
+    if reached:  # A channel's sender has no other way to hear of it than a turn's delivery.
+        draft.fail(Code.LIMIT_REACHED, reached)
 
 
 def check_standing(session: Session, standing: Standing) -> None:

@@ -8,6 +8,7 @@ from sfg.catalog.agent_codes import Code
 from sfg.gitstore.records import Usage
 from sfg.gitstore.session_records import (
     CallOutcome,
+    Delivery,
     SessionState,
     Step,
     ToolStep,
@@ -16,6 +17,9 @@ from sfg.gitstore.session_records import (
 )
 from sfg.gitstore.session_views import hour_of, last_day
 from sfg.reconcilers.turn.messages import Scene
+
+# For strangers, and so without the figures.
+_LIMIT_NOTICE = "This conversation has reached a limit, so your message cannot be answered."
 
 
 class Draft:
@@ -83,3 +87,11 @@ class Draft:
 
     def fail(self, code: Code, problem: str, **fields: Any) -> None:
         self.end("failed", code=str(code), problem=problem, **fields)
+        if code == Code.LIMIT_REACHED:
+            self.owe(_LIMIT_NOTICE)
+
+    def owe(self, notice: str | None = None) -> None:
+        """If a channel sent the turn's message, it is to get the reply, or else the notice."""
+        if self.turn.incoming:
+            self.edit_turn(delivery=Delivery(state="pending", notice=notice))
+            self.edit_session(owed=(*self.session.owed, self.turn.number))

@@ -8,7 +8,7 @@ from sfg.catalog.agent import Agent
 from sfg.catalog.agent_codes import AgentError, Code
 from sfg.catalog.manifest import Budget
 from sfg.gitstore.records import DecisionEntry, Lease, Origin, Usage
-from sfg.gitstore.session_records import Call, Score, SessionState, ToolStep
+from sfg.gitstore.session_records import Call, Incoming, Score, SessionState, ToolStep
 
 Standing = Literal["enabled", "disabled", "archived"]
 
@@ -34,6 +34,13 @@ class Message(NamedTuple):
     author: str | None = None
     base: str | None = None
     """The watched branch's tip, which an agent works on until it has changes of its own."""
+    incoming: str | None = None
+    """Its key, if it is the first in the session's queue."""
+
+
+class Arrived(NamedTuple):
+    incoming: Incoming
+    is_new: bool = True
 
 
 class Decided(NamedTuple):
@@ -110,8 +117,31 @@ class Published(NamedTuple):
     commit: str
 
 
+class Sending(NamedTuple):
+    """The next part of a reply is about to go, if it is due."""
+
+
+class Sent(NamedTuple):
+    characters: int
+
+
+class NotSent(NamedTuple):
+    fate: Literal["transient", "failed", "unknown"]
+    """The first two are sure: the provider did not take it."""
+    problem: str
+    retry_after: float = 0
+
+
+class Ordered(NamedTuple):
+    """A person's word on a reply that has not been delivered."""
+
+    what: Literal["resend", "delivered"]
+    by: Origin
+
+
+OfDelivery = Sending | Sent | NotSent | Ordered
 FromHolder = CallAsked | Thought | Wanted | Returned | CalleeWaits | Replied | Faulted | Left
-Event = Message | Decided | Stopped | Scored | Published | FromHolder
+Event = Message | Arrived | Decided | Stopped | Scored | Published | FromHolder
 
 
 class Decision(NamedTuple):

@@ -1,10 +1,13 @@
 """One decision about a conversation: what time and crashes have done, then the event."""
 
+from sfg.catalog import grants
 from sfg.catalog.agent_codes import AgentError, Code
-from sfg.gitstore.session_records import ModelStep, SessionState
+from sfg.gitstore.session_records import ModelStep, SessionState, Turn
 from sfg.reconcilers.turn import admission, calls
 from sfg.reconcilers.turn import messages as m
 from sfg.reconcilers.turn.draft import Draft
+
+_CUT_OFF = "Your message could not be answered, because the agent was interrupted."
 
 
 def reconcile(state: SessionState, event: m.Event | None, scene: m.Scene) -> m.Decision:
@@ -33,6 +36,8 @@ def _record(draft: Draft, event: m.Event | None) -> None:
     match event:
         case m.Message():
             admission.admit(draft, event)
+        case m.Arrived():
+            admission.enqueue(draft, event)
         case m.Decided():
             calls.decide(draft, event)
         case m.Stopped(by) if draft.is_busy:
@@ -70,7 +75,10 @@ def _hear_holder(draft: Draft, event: m.Event) -> None:
                 draft.notes.append(f"{step.child} {'waits' if waits else 'goes on'}")
         case m.Replied(text, blocked):
             _guard(draft, blocked)
-            if draft.is_busy:
+            if draft.is_busy and draft.turn.incoming and text.strip():
+                draft.end("delivering", reply=text)
+                draft.owe()
+            elif draft.is_busy:
                 draft.end("succeeded", reply=text)
         case m.Faulted(code, problem):
             draft.fail(code, problem)
@@ -92,8 +100,17 @@ def _lose_holder(draft: Draft, problem: str) -> None:
     if draft.turn.state == "waiting" or (step is not None and step.state == "cleared"):
         draft.edit_session(lease=None)
         draft.notes.append("released")
+    elif (key := draft.turn.incoming) and _is_safe_to_repeat(draft.turn):
+        draft.fail(Code.HOST_RESTARTED, f"{problem} Its message gets another turn.")
+        draft.edit_session(queue=(key, *draft.session.queue))
     else:
         draft.fail(Code.HOST_RESTARTED, f"{problem} Send the message again.")
+        draft.owe(_CUT_OFF)
+
+
+def _is_safe_to_repeat(turn: Turn) -> bool:
+    """Once, in case it is the message that brings sfg down."""
+    return not turn.is_repeat and all(grants.only_reads(step.call.grant) for step in turn.calls)
 
 
 def _claim(draft: Draft) -> None:

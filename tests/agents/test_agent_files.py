@@ -187,20 +187,18 @@ def test_warnings_follow_the_project():
     assert told(bare) == [
         ("approvals.approvers.channel_ids", "channel_approvers_unused"),
         ("approvals.approvers.operators", "catalog.not_built"),
-        ("channel", "catalog.not_built"),
         ("channel.connection_id", "connection_unknown"),
         ("sub_agents.0", "sub_agent_unknown"),
         ("tools.mcp.pager", "mcp_server_unknown"),
         ("tools.mcp.wiki.v2", "mcp_server_unknown"),
         ("tools.skills.0", "skill_unknown"),
-        ("web_chat.enabled", "catalog.not_built"),
     ]
     project = {
         PATH: EVERYTHING,
         "agents/helper.agent.yml": LEAST.replace("desk", "helper"),
         ".mcp.json": '{"mcpServers": {"pager": {"command": "a"}, "wiki.v2": {"command": "b"}}}',
         ".claude/skills/pdf/SKILL.md": "Read them.",
-        "connections.yaml": "connections: [{id: bot}]",
+        "connections.yaml": "connections: [{id: bot, provider: telegram, secrets: {botToken: env:A}}]",
     }
     assert findings(project, "warning") == [f for f in bare if not f.code.endswith("_unknown")]
     for text, code in {

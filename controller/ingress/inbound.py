@@ -1,0 +1,61 @@
+"""The channels' webhooks. A message is stored before it is acknowledged, and answered after."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+
+import msgspec
+from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse
+
+from sfg.catalog.agent_codes import AgentError, Code
+from sfg.catalog.errors import SfgError
+from sfg.controller.channels.exchange import Exchange
+from sfg.controller.channels.lines import Lines
+from sfg.controller.channels.provider import Heard, NotTextError
+from sfg.controller.engine.attended import Attended
+from sfg.controller.ingress.bodies import read_body
+
+_MOST_BYTES = 2**20
+
+
+def routes(project: Attended, exchange: Exchange) -> APIRouter:
+    router = APIRouter()
+
+    def answer(name: str, headers: Mapping[str, str], body: bytes) -> JSONResponse:
+        try:
+            return _answer(Lines(project.open_store()), exchange, name, headers, body)
+        except (SfgError, OSError) as error:
+            if isinstance(error, AgentError) and error.code == Code.UNBOUND:
+                return _refusal(HTTPStatus.NOT_FOUND, "There is no such connection.")
+            exchange.tell(str(error))  # The cause is for the operator, and the provider retries.
+            return _refusal(HTTPStatus.SERVICE_UNAVAILABLE, "It cannot be taken now. Try again.")
+
+    @router.post("/api/agent-inbound/{name}")
+    async def inbound(name: str, request: Request) -> JSONResponse:
+        if (body := await read_body(request, _MOST_BYTES)) is None:
+            return _refusal(HTTPStatus(413), "A body has 1 MiB at most.")
+        return await run_in_threadpool(answer, name, request.headers, body)
+
+    return router
+
+
+def _answer(
+    lines: Lines, exchange: Exchange, name: str, headers: Mapping[str, str], body: bytes
+) -> JSONResponse:
+    provider = lines.provider(name)
+    if "inboundSecret" not in provider.connection.secrets:
+        return _refusal(HTTPStatus.NOT_FOUND, "There is no such connection.")
+    if not provider.is_signed(headers, body):
+        return _refusal(HTTPStatus.UNAUTHORIZED, "The signature is wrong, or too old.")
+    try:
+        heard = provider.read(body)
+    except (NotTextError, msgspec.MsgspecError, UnicodeError, RecursionError):
+        return _refusal(HTTPStatus.BAD_REQUEST, "This is not a text message.")
+    if isinstance(heard, Heard):
+        return JSONResponse({exchange.reception.take(lines, provider, heard): True})
+    return JSONResponse(heard or {"ignored": True})
+
+
+def _refusal(status: HTTPStatus, message: str) -> JSONResponse:
+    return JSONResponse({"message": message}, status)
