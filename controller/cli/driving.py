@@ -1,11 +1,11 @@
-"""`reconcile`, `watch`, `run` and `rerun`: the verbs that run a controller."""
+"""`reconcile`, `run` and `rerun`: the verbs that run a controller."""
 
 import contextlib
 import io
 import os
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 
 import typer
@@ -23,9 +23,10 @@ from sfg.controller.engine.intents import Intent
 from sfg.controller.engine.loop import Controller, controller
 from sfg.controller.github.demand import ForgeOnDemand
 from sfg.controller.hosts import perform
+from sfg.controller.notifications.demand import Notifier
 from sfg.controller.operations import admission
 from sfg.gitstore import queries, views
-from sfg.gitstore.records import Home, InboxEntry, OrderEntry, Origin
+from sfg.gitstore.records import Home, InboxEntry, OrderEntry, Origin, RunRecord
 from sfg.gitstore.refs import LostRaceError
 from sfg.gitstore.store import Store
 from sfg.reconcilers import sharing
@@ -37,23 +38,40 @@ def working(
     store: Store, as_json: bool, backlog: Backlog | None = None, labels: Sequence[str] = ()
 ) -> Iterator[tuple[Controller, Progress]]:
     """A controller that reports its progress, and stops in good order on a signal."""
-    store.repo.head()
-    typed = " ".join([*labels, os.environ.get("SFG_LABELS", "")])
-    labels = typed.replace(",", " ").split()
     live = sys.stdout.isatty() and not as_json and os.environ.get("TERM") != "dumb"
     with Screen(enabled=live) as screen:
         progress = Progress(store, screen, sys.stderr if as_json else sys.stdout)
-        with controller(store, progress, perform, backlog, labels) as running:
-            running.forges = [ForgeOnDemand(store, running, progress.notice)]
-            heeded = [signal.SIGINT, signal.SIGTERM]
-            if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
-                heeded.append(signal.SIGHUP)
-            before = {kind: signal.signal(kind, lambda *_: running.stop()) for kind in heeded}
-            try:
+        with controlling(store, progress, backlog, labels) as running:
+            with stopped_by_signals(running.stop):
                 yield running, progress
-            finally:
-                for kind, handler in before.items():
-                    signal.signal(kind, handler)
+
+
+@contextlib.contextmanager
+def controlling(
+    store: Store, progress: Progress, backlog: Backlog | None = None, labels: Sequence[str] = ()
+) -> Iterator[Controller]:
+    """For any thread."""
+    store.repo.head()
+    typed = " ".join([*labels, os.environ.get("SFG_LABELS", "")])
+    with controller(store, progress, perform, backlog, typed.replace(",", " ").split()) as running:
+        running.forges = [
+            ForgeOnDemand(store, running, progress.notice),
+            Notifier(store, running, progress.notice),
+        ]
+        yield running
+
+
+@contextlib.contextmanager
+def stopped_by_signals(stop: Callable[[], None]) -> Iterator[None]:
+    heeded = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
+        heeded.append(signal.SIGHUP)
+    before = {kind: signal.signal(kind, lambda *_: stop()) for kind in heeded}
+    try:
+        yield
+    finally:
+        for kind, handler in before.items():
+            signal.signal(kind, handler)
 
 
 def insist_on_remote(running: Controller) -> None:
@@ -95,16 +113,6 @@ def reconcile(
         raise WaitingError
 
 
-def watch(store: Store, backlog: Backlog | None, labels: Sequence[str]) -> None:
-    with working(store, False, backlog, labels) as (running, progress):
-        branch = store.layout.branch or store.repo.current_branch() or "HEAD"
-        if store.remote:
-            branch = f"{store.remote}/{store.layout.branch or 'HEAD'}"
-        progress.notice(f"Watching {branch} for requests. Ctrl-C stops.")
-        with attending.throughout(store.repo, progress.notice):
-            running.watch()
-
-
 def run(
     store: Store, ask: asking.Ask, labels: Sequence[str], *, detach: bool, as_json: bool
 ) -> None:
@@ -119,6 +127,7 @@ def run(
         if detach:
             subject = operating.post(store, admission.entry_for(record), [commit], home)
             operating.report(store, record.id, subject, as_json=as_json)
+            summon_service(store, running, record)
             return
         if lacking := sharing.lacking_labels(record, running.labels):
             raise SfgError(
@@ -129,6 +138,14 @@ def run(
         running.drive(record.id)
     insist_on_remote(running)
     _see_through(store, record.id, as_json, labels=labels)
+
+
+def summon_service(store: Store, running: Controller, run: RunRecord) -> None:
+    """For a run that has been left to a controller."""
+    from sfg.controller.service.summoning import summon
+
+    for line in summon(store, running.sync, run.runs_on):
+        warn(line)
 
 
 def _judge(

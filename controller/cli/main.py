@@ -184,11 +184,29 @@ def reconcile(backlog: p.Backlog = None, labels: p.Labels = None, as_json: p.Jso
 
 
 @app.command()
-def watch(backlog: p.Backlog = None, labels: p.Labels = None) -> None:
+def watch(
+    every: Annotated[bool, Option("--all", help="For all registered projects.")] = False,
+    slots: Annotated[
+        int | None,
+        Option(help="With --all: attempts at once. Default: 8.", metavar="N", min=1, max=1000),
+    ] = None,
+    ingress: Annotated[
+        str | None, Option(help="Serve webhooks and public chat there.", metavar="HOST:PORT")
+    ] = None,
+    backlog: p.Backlog = None,
+    labels: p.Labels = None,
+) -> None:
     """Reconcile for good, on the branch that is checked out now."""
-    from sfg.controller.cli import driving
+    from sfg.controller.cli import watching
 
-    driving.watch(p.open_store(), backlog, labels or ())
+    if every and backlog:
+        raise SfgError("--backlog is for one project. Run `sfg reconcile --backlog` there.")
+    if slots and not every:
+        raise SfgError("--slots goes with --all. For one project, set `concurrency` in sfg.yaml.")
+    if every:
+        watching.watch_all(labels or (), ingress, slots)
+    else:
+        watching.watch(p.open_store(), backlog, labels or (), ingress)
 
 
 @app.command()
