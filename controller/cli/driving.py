@@ -41,9 +41,11 @@ def working(
     live = sys.stdout.isatty() and not as_json and os.environ.get("TERM") != "dumb"
     with Screen(enabled=live) as screen:
         progress = Progress(store, screen, sys.stderr if as_json else sys.stdout)
-        with controlling(store, progress, backlog, labels) as running:
-            with stopped_by_signals(running.stop):
-                yield running, progress
+        with (
+            controlling(store, progress, backlog, labels) as running,
+            stopped_by_signals(running.stop),
+        ):
+            yield running, progress
 
 
 @contextlib.contextmanager

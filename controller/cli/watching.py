@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from msgspec.structs import replace
 
 from sfg.catalog.errors import SfgError
-from sfg.catalog.text import printable
+from sfg.catalog.text import count, printable
 from sfg.controller.cli import attending, driving
 from sfg.controller.cli.progress import Progress, write
 from sfg.controller.cli.screen import Screen
@@ -40,7 +40,7 @@ def watch(
         door = _Door(ingress, stack) if ingress is not None else None
         running, progress = stack.enter_context(driving.working(store, False, backlog, labels))
         stack.enter_context(watchers.announced(store.repo))
-        progress.notice(f"Watching {_watched(store)} for requests. Ctrl-C stops.")
+        progress.notice(f"Watching {watchers.watched(store)} for requests. Ctrl-C stops.")
         stack.enter_context(_attended(store, running, progress, door.serve if door else None))
         if door:
             progress.notice(f"The ingress is at {door.url}/")
@@ -57,12 +57,6 @@ class _Door:
         listener = stack.enter_context(listening.listen(host, port, "Give --ingress another."))
         self.url = listening.url(listener, host)
         self.serve: Serve = lambda app: listening.beside(app, listener)
-
-
-def _watched(store: Store) -> str:
-    if store.remote:
-        return f"{store.remote}/{store.layout.branch or 'HEAD'}"
-    return store.layout.branch or store.branch or store.repo.current_branch() or "HEAD"
 
 
 @contextlib.contextmanager
@@ -97,9 +91,8 @@ class _Service:
             stack.enter_context(driving.stopped_by_signals(self._supervisor.stop))
             door = _Door(ingress, stack) if ingress is not None else None
             how = "`sfg service stop` stops" if self._log else "Ctrl-C stops"
-            self._notice(
-                None, f"Watching all projects, {self._slots.limit} attempts at once. {how}."
-            )
+            most = count(self._slots.limit, "attempt")
+            self._notice(None, f"Watching all projects, {most} at a time. {how}.")
             if not projects.registered():
                 self._notice(None, "None is registered yet. `sfg projects add DIR` adds one.")
             if door:
@@ -117,7 +110,6 @@ class _Service:
         progress = Progress(store, Screen(enabled=False), sys.stdout, partial(self._label, name))
         with driving.controlling(store, progress, labels=self._labels) as running:
             running.slots = self._slots
-            progress.notice(f"Watching {_watched(store)}.")
             serve = partial(self._doors.opened, name) if self._doors else None
             with _attended(store, running, progress, serve):
                 yield running

@@ -13,7 +13,7 @@ from sfg.controller.engine.intents import Intent
 from sfg.controller.engine.loop import Controller
 from sfg.controller.engine.projects import Project
 from sfg.controller.service.presence import Standing, State
-from sfg.controller.service.watchers import is_watched
+from sfg.controller.service.watchers import is_watched, watched
 from sfg.gitstore.holders import clone_id
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.repository import Repository
@@ -97,7 +97,7 @@ class Post:
                 self._notice("Left to the `sfg watch` that runs there.")
             return
         with self._opener(self.project.name, store) as running:
-            running.forges.append(_Lookout(store, running))
+            running.forges.append(_Lookout(store, running, self._notice))
             self._repo, self._running = store.repo, running
             if not self.is_dismissed:
                 running.watch()
@@ -106,12 +106,14 @@ class Post:
 class _Lookout:
     """Nobody is at hand to start the service anew when the manifest changes, or to see it break."""
 
-    def __init__(self, store: Store, running: Controller) -> None:
-        self._store, self._running = store, running
+    def __init__(self, store: Store, running: Controller, notice: Notice) -> None:
+        self._store, self._running, self._notice = store, running, notice
         self.trouble: SfgError | None = None
 
     def exchange(self, runs: Sequence[RunRecord]) -> list[Intent]:
         store, self.trouble = self._store, None
+        if not self._running.has_looked:
+            self._notice(f"Watching {watched(store)}.")
         own = store.repo.branch_tip(store.branch) if store.branch else None
         if own and store.layout_at(own) != store.layout and not self._running.runs_in_hand:
             self._running.stop()

@@ -5,6 +5,13 @@ from collections.abc import Iterator
 
 from sfg.gitstore import holders
 from sfg.gitstore.repository import Repository
+from sfg.gitstore.store import Store
+
+
+def watched(store: Store) -> str:
+    if store.remote:
+        return f"{store.remote}/{store.layout.branch or 'HEAD'}"
+    return store.layout.branch or store.branch or store.repo.current_branch() or "HEAD"
 
 
 @contextlib.contextmanager
