@@ -24,6 +24,7 @@ from support.catalogs import MemoryTree, findings
 from support.project import SAMPLES
 
 PATH = "agents/desk.agent.yaml"
+BOT = "connections: [{id: bot, provider: telegram, secrets: {botToken: env:A}}]"
 LEAST = "id: desk\nname: Desk\ninstructions: Help.\n"
 EVERYTHING = """\
 id: desk
@@ -198,9 +199,11 @@ def test_warnings_follow_the_project():
         "agents/helper.agent.yml": LEAST.replace("desk", "helper"),
         ".mcp.json": '{"mcpServers": {"pager": {"command": "a"}, "wiki.v2": {"command": "b"}}}',
         ".claude/skills/pdf/SKILL.md": "Read them.",
-        "connections.yaml": "connections: [{id: bot, provider: telegram, secrets: {botToken: env:A}}]",
+        "connections.yaml": BOT,
     }
-    assert findings(project, "warning") == [f for f in bare if not f.code.endswith("_unknown")]
+    *same, unfit = sorted(findings(project, "warning"), key=lambda f: f.key.startswith("channel"))
+    assert same == [f for f in bare if not f.code.endswith("_unknown")]
+    assert told([unfit]) == [("channel.allow_from.1", "invalid_format")]
     for text, code in {
         "tools: {builtin_tools: [bash]}": "shell_not_path_confined",
         "model: {id: cursor/auto}": "model_native_tools",
