@@ -72,5 +72,6 @@ class Supervisor:
             if not any(project.name == old.name or project.path == old.path for old in taken):
                 notice = partial(self._notice, project.name)
                 self._posts.append(Post(project, self._opener, notice, defers=self._defers))
+        self._posts.sort(key=lambda post: post.project.name)
         for post in self._posts:
             post.tend()
