@@ -1,7 +1,7 @@
 """How a session reaches sfg's own tools, which are built on sessions and so cannot be imported."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -25,6 +25,8 @@ class Caller:
     """Set when nobody waits for the result any longer."""
     client: Role | None = None
     """Of `sfg mcp`. An operator counts as a person, and an assistant does not."""
+    is_watched: Callable[[], bool] = lambda: False
+    """Whether a `watch` is known to run here. It then takes the caller's runs."""
 
 
 class Registry(Protocol):

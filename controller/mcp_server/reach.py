@@ -1,5 +1,6 @@
 """The projects that a client can reach: the one that the server started in, and the user's list."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +9,15 @@ from sfg.catalog.text import listing, one_line
 from sfg.controller.agents.settings import is_in_a_stage
 from sfg.controller.engine import projects
 from sfg.controller.engine.projects import Project
+from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store
 
 
 class Reach:
     """The list is read for each call, so that what is removed from it is out of reach at once."""
 
-    def __init__(self, home: Path | None) -> None:
-        self._home = home
+    def __init__(self, home: Path | None, is_watched: Callable[[Repository], bool]) -> None:
+        self._home, self.is_watched = home, is_watched
 
     def _projects(self) -> tuple[list[Project], Project | None]:
         """And the default. At home the watched branch is what it is for any verb typed there."""

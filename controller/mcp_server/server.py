@@ -5,7 +5,10 @@ import json
 import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from mcp import types
@@ -14,15 +17,19 @@ from mcp.server.stdio import stdio_server
 
 from sfg.catalog.agent_codes import AgentError, Code
 from sfg.catalog.errors import SfgError
+from sfg.catalog.grants import OPERATIONS
 from sfg.catalog.text import one_line
 from sfg.controller.agents.caller import Caller, Role
 from sfg.controller.mcp_server import offering
 from sfg.controller.mcp_server.reach import Reach
 from sfg.controller.operations import registry, working_tree
+from sfg.gitstore.store import Store
 
 AT_ONCE = 32
 _STARTERS = ("start_run", "run_stage", "rerun", "preflight", "fire_trigger", "run_eval")
 _NO_OPERATOR = "You count as one only if the user starts `sfg mcp --operator`. Ask them to do this."
+_LASTING = ("approve_agent_action", "deny_agent_action")
+_writers: dict[Path, threading.Lock] = {}
 
 
 def create(reach: Reach, role: Role) -> Server[Any]:
@@ -74,8 +81,10 @@ def _answer(
         store = reach.open(arguments.pop(offering.PROJECT, None))
         if name in _STARTERS:
             caveat = working_tree.caveat(store)
-        result = registry.call(name, arguments, Caller(store, stop=stop, client=role))
-        return _success(caveat | result)
+        is_watched = partial(reach.is_watched, store.repo)
+        caller = Caller(store, stop=stop, client=role, is_watched=is_watched)
+        with _turn_for(name, store):
+            return _success(caveat | registry.call(name, arguments, caller))
     except AgentError as error:
         is_barred = error.code == Code.APPROVAL_FORBIDDEN and role == "assistant"
         return _failure(str(error), *[_NO_OPERATOR] * is_barred)
@@ -84,6 +93,14 @@ def _answer(
     except Exception as error:
         logging.getLogger(__name__).exception("%s failed", one_line(name))
         return _failure(f"A fault in sfg ({type(error).__name__}). The server's stderr has more.")
+
+
+def _turn_for(name: str, store: Store) -> AbstractContextManager[object]:
+    """Clients send calls in batches. Two proposals, or two requests for one id, would race."""
+    tool = OPERATIONS.get(name)
+    if tool is None or tool.risk in ("read", "external") or name in _LASTING:
+        return nullcontext()
+    return _writers.setdefault(store.repo.common_dir, threading.Lock())
 
 
 def _text(text: str) -> types.TextContent:

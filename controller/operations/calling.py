@@ -77,10 +77,10 @@ def post(
     subject = inbox.post(store, entry, notices.notice, code, home, author_of(caller))
     held = inbox.is_held(store, entry.run)
     outlook = inbox.outlook(subject, held=held)
-    if not held and caller.client:  # It may have no shell, and need not wait.
+    if not held and caller.client and not caller.is_watched():  # It may never call wait_run.
         background.controller_for(store, entry.run)
         outlook = f"Recorded: {subject}. A controller is starting for it. Follow it with wait_run."
-    elif not held:
+    elif not (held or caller.client):
         outlook += " So will wait_run, which starts a controller if there is none."
     note = " ".join([outlook, *notices])
     return {"runId": entry.run, "recorded": subject, "held": held, "note": note}

@@ -90,4 +90,5 @@ def _may_set_going(caller: Caller, run: RunRecord | None, letters: list[Letter])
     """An agent that may only read must not start other people's work by waiting for it."""
     authors = [run and run.origin.author, *(letter.origin.author for letter in letters)]
     own = [author_of(caller), *([caller.store.repo.user()] if caller.client else [])]
-    return calling.is_person(caller) or any(str(identity) in authors for identity in own)
+    is_entitled = calling.is_person(caller) or any(str(identity) in authors for identity in own)
+    return is_entitled and not caller.is_watched()

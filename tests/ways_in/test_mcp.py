@@ -12,10 +12,12 @@ import jsonschema
 import pytest
 
 from sfg.catalog.grants import OPERATIONS
+from sfg.controller.cli import assisting
 from sfg.controller.engine import projects
 from sfg.controller.mcp_server import server as mcp_server
 from sfg.controller.mcp_server.reach import Reach
-from sfg.controller.operations import registry
+from sfg.controller.operations import background, registry
+from sfg.gitstore.repository import Repository
 from support import mcp_client
 from support.mcp_client import TOKEN, connected
 from support.model import Reply, call
@@ -40,7 +42,7 @@ def within(project, monkeypatch):
 
         def connect(role="assistant", home=project.path):
             os.environ.update(project.env)
-            return connected(mcp_server.create(Reach(home), role))
+            return connected(mcp_server.create(Reach(home, assisting._is_watched), role))
 
         yield connect
 
@@ -174,8 +176,11 @@ def test_an_assistant_sees_its_own_edits_and_is_told_that_runs_do_not(project, w
         assert sfg("wait_run", runId="r")["run"]["state"] == "succeeded"
 
         content = "id: q\nstages: [{id: a, run: x}]\n"
-        sfg("create_pipeline", path="q.pipeline.yaml", content=content)
-        sfg("edit_pipeline", path="p.pipeline.yaml", content=content.replace("q", "p"))
+        batch = [
+            sfg.begin("create_pipeline", path="q.pipeline.yaml", content=content),
+            sfg.begin("edit_pipeline", path="p.pipeline.yaml", content=content.replace("q", "p")),
+        ]
+        assert not any(call.result().is_error for call in batch)
         errors = {row["id"]: row["error"] for row in sfg("list_pipelines")["pipelines"]}
         assert errors.pop("p")  # Its own edit, and not the proposal.
         assert errors == {"new": None, "q": None}
@@ -222,6 +227,18 @@ def test_only_registered_projects_are_in_reach(project, within, monkeypatch):
             assert "not a registered" in at_home.refusal("list_runs", project="shop")
         projects.remove("shop")
         assert "not a registered" in at_home.refusal("list_runs", project="shop")
+
+
+@pytest.mark.parametrize("options", [(), ("--all",)], ids=["watch", "service"])
+def test_a_run_is_left_to_whatever_watches_the_project(project, within, options):
+    project.commit(pipeline("p", "true"))
+    projects.add(project.path)
+    project.start("watch", *options)
+    until(lambda: assisting._is_watched(Repository(project.path)))
+    with within() as sfg, mock.patch.object(background, "controller_for") as own:
+        sfg("start_run", pipeline="p", id="r")
+        assert sfg("wait_run", runId="r")["run"]["state"] == "succeeded"
+    assert not own.called
 
 
 def test_a_cancelled_call_gives_up_its_place(project, within, monkeypatch):
