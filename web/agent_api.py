@@ -76,3 +76,13 @@ def approvals(visit: Visiting) -> Response:
     """The calls that wait for a person."""
     found = [session_views.approval(s.session, s.turn) for s in visit.conversations.asking]
     return api.answer(visit, {"approvals": found})
+
+
+@router.get("/undelivered")
+def undelivered(visit: Visiting) -> Response:
+    """The replies that are being tried again, have failed, or may not have arrived."""
+    found = [
+        {"session": session.id, "agent": session.agent, **session_views.turn_json(turn, session.id)}
+        for session, turn in visit.conversations.undelivered
+    ]
+    return api.answer(visit, {"undelivered": found})

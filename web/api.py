@@ -17,6 +17,7 @@ from sfg.gitstore.history import DAYS
 from sfg.gitstore.listing import Listing
 from sfg.gitstore.records import Attempt, Envelope, Verification
 from sfg.gitstore.stats import By, Stats
+from sfg.gitstore.triggers import TriggerView
 from sfg.web.content import paging
 from sfg.web.pages.catalog import find_pipeline
 from sfg.web.pages.stages import artifacts_of
@@ -43,7 +44,11 @@ class Waiting(Struct):
     unreadable: dict[str, str]
 
 
-_SHAPES = (Problem, RunList, Waiting, views.RunDetail, Envelope, Verification, Stats)
+class Triggers(Struct):
+    triggers: list[TriggerView]
+
+
+_SHAPES = (Problem, RunList, Waiting, Triggers, views.RunDetail, Envelope, Verification, Stats)
 _, SCHEMAS = msgspec.json.schema_components(_SHAPES, ref_template="#/components/schemas/{name}")
 
 
@@ -170,6 +175,12 @@ def stats(
 ) -> Response:
     """`sfg stats`"""
     return answer(visit, visit.reader.history.stats(by, days, visit.now.date(), pipeline))
+
+
+@router.get("/triggers", responses=_gives(Triggers))
+def triggers(visit: Visiting) -> Response:
+    """`sfg triggers list`"""
+    return answer(visit, Triggers(visit.reader.triggers()))
 
 
 @router.get("/catalog")

@@ -20,7 +20,7 @@ from sfg.web.reader import Reader
 from sfg.web.visit import Site
 
 _MARK = ".sfg-export"
-_FOLDERS = ("runs", "agents", "catalog", "insights", "static")
+_FOLDERS = ("runs", "triggers", "agents", "catalog", "insights", "static")
 _PLAIN = re.compile(r"[a-z0-9_][a-z0-9_~-]{0,79}(\.[0-9]{1,9})?")
 _RAW = re.compile(r"(/runs/[^/]+/stages/[^/]+/attempts/\d+/raw)/(.+)")
 

@@ -16,7 +16,7 @@ from sfg.catalog.layout import Layout
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.mcp import Machine
 from sfg.catalog.validation import Validation, validate
-from sfg.gitstore import queries
+from sfg.gitstore import queries, triggers
 from sfg.gitstore.addresses import GITHUB, host_and_path
 from sfg.gitstore.changes import Change
 from sfg.gitstore.definitions import Definition, Definitions
@@ -141,6 +141,9 @@ class Reader:
                 with contextlib.suppress(AgentError):
                     found.append(definitions.get(agent_id))
         return sorted(found, key=lambda each: (each.archived, each.path is None))
+
+    def triggers(self) -> list[triggers.TriggerView]:
+        return triggers.views(self.store, found.catalog) if (found := self.checked()) else []
 
     def usual_model(self) -> str | None:
         """For an agent that names none."""

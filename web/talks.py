@@ -8,7 +8,7 @@ from sfg.catalog.errors import NotFoundError, SfgError
 from sfg.catalog.text import count
 from sfg.gitstore import session_views
 from sfg.gitstore.session_records import Session, SessionState, Turn
-from sfg.gitstore.sessions import Sessions, StoredSession
+from sfg.gitstore.sessions import Sessions, StoredSession, Undelivered
 from sfg.gitstore.store import Store
 from sfg.web.content import paging
 
@@ -21,9 +21,11 @@ class Overview(NamedTuple):
     unreadable: list[str]
     asking: list[SessionState]
     """Those that wait for an approval, the one that has waited longest first."""
+    undelivered: list[Undelivered]
+    """Oldest first."""
 
 
-NOTHING = Overview([], [], [])
+NOTHING = Overview([], [], [], [])
 
 
 class Talks:
@@ -46,7 +48,10 @@ class Talks:
                 state = self.sessions.load(session.id).state if session.state == "waiting" else None
                 if state and state.turn and state.turn.open_gate:
                     asking.append(state)
-        return Overview(listed.sessions, listed.unreadable, asking)
+        owed = self.sessions.undelivered() if any(s.owed for s in listed.sessions) else []
+        # One that is on its way for the first time is no news.
+        late = [each for each in owed if each.turn.delivery and each.turn.delivery.problem]
+        return Overview(listed.sessions, listed.unreadable, asking, late)
 
     def summary(self, session: Session) -> dict[str, object]:
         return session_views.summary(session, self.sessions.is_held(session))

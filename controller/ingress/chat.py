@@ -5,11 +5,12 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import quote
 
 import anyio
 import msgspec
 from fastapi import APIRouter, Request
-from fastapi.responses import JSONResponse, Response
+from fastapi.responses import JSONResponse, RedirectResponse, Response
 
 from sfg.catalog.agent import Agent
 from sfg.catalog.text import count
@@ -55,6 +56,7 @@ def routes(project: Attended, pool: Pool) -> APIRouter:
     chat, router, api = _Chat(project, pool), APIRouter(), "/api/public/chat/{slug}"
     for method, path, route in (
         ("GET", "/chat/{slug}", chat.page),
+        ("GET", "/chat/{slug}/", _without_slash),
         ("GET", "/chat/assets/{name}", _asset),
         ("GET", api, chat.about),
         ("GET", f"{api}/", chat.about),
@@ -72,6 +74,10 @@ async def _asset(request: Request) -> Response:
     if (name := request.path_params["name"]) not in _ASSETS:
         raise ChatError("unavailable", "There is no such file.")
     return Response((_PAGE / name).read_bytes(), media_type=_ASSETS[name])
+
+
+async def _without_slash(request: Request) -> Response:
+    return RedirectResponse(f"../{quote(request.path_params['slug'])}")
 
 
 async def _preflight(_: Request) -> Response:

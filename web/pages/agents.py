@@ -25,6 +25,7 @@ def agents(visit: Visiting) -> HTMLResponse:
         usual_model=reader.usual_model(),
         counts=counts,
         talks=talks,
+        undelivered=reader.talks.overview.undelivered,
     )
 
 

@@ -1,4 +1,4 @@
-"""The pipelines on the watched branch, and what is wrong with the catalog."""
+"""The pipelines and triggers on the watched branch, and what is wrong with the catalog."""
 
 import shlex
 
@@ -55,6 +55,11 @@ def catalog(visit: Visiting, page: PageNumber = 1) -> HTMLResponse:
         pipelines=pipelines,
         findings=paging.page_of(findings, page, _FINDINGS_ON_A_PAGE),
     )
+
+
+@router.get("/triggers")
+def triggers(visit: Visiting) -> HTMLResponse:
+    return visit.page("triggers.html", triggers=visit.reader.triggers())
 
 
 @router.get("/catalog/{path:path}")

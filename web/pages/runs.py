@@ -10,7 +10,7 @@ from fastapi.responses import HTMLResponse
 from sfg.catalog.errors import NotFoundError, SfgError
 from sfg.gitstore import queries, standing, views
 from sfg.gitstore.listing import STATES, Listing
-from sfg.gitstore.records import Attempt, RunState
+from sfg.gitstore.records import Attempt, RunRecord, RunState
 from sfg.gitstore.views import RunDetail, StageView
 from sfg.web.content import paging
 from sfg.web.drawing import stages, timeline
@@ -43,6 +43,7 @@ def runs(visit: Visiting, wanted: Wanted, page: PageNumber = 1) -> HTMLResponse:
         "runs.html",
         rows=rows,
         asking=visit.conversations.asking,
+        undelivered=visit.reader.talks.overview.undelivered,
         page=page,
         has_more=has_more,
         query=as_query(wanted),
@@ -82,11 +83,19 @@ def run(visit: Visiting, run_id: str, page: PageNumber = 1) -> HTMLResponse:
         "run.html",
         run=detail,
         record=record,
+        trigger=_trigger_of(visit, record),
         stages=paging.page_of(detail.stages, page, _STAGES_ON_A_PAGE),
         failures=list(_failures(visit, detail, stored.state)),
         decided=[gate for gate in stored.state.gates.values() if gate.state != "open"],
         **values,
     )
+
+
+def _trigger_of(visit: Visit, run: RunRecord) -> str | None:
+    """Its id, if its file is still on the watched branch."""
+    if run.origin.route != "trigger":
+        return None
+    return next((each.id for each in visit.reader.triggers() if each.path == run.origin.path), None)
 
 
 def _latest_code(state: RunState) -> Code | None:
