@@ -3,6 +3,7 @@
 from typing import Any
 
 from sfg.catalog.agent import Agent
+from sfg.catalog.connections import ConnectionsFile
 from sfg.catalog.evals import EvalFile
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.model import Model
@@ -23,6 +24,7 @@ FORMATS: dict[str, type[Model]] = {
     "trigger": TriggerFile,
     "pack": PackFile,
     "agent": Agent,
+    "connections": ConnectionsFile,
     "eval": EvalFile,
 }
 

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sfg.catalog import legacy, names
+from sfg.catalog import connections, legacy, names
 from sfg.catalog.agent import FOLDER, id_at
-from sfg.catalog.agent_checks import check_agent
+from sfg.catalog.agent_checks import check_agent, check_connections
 from sfg.catalog.agent_rules import SYNTAX
 from sfg.catalog.catalog import Catalog, read_task
 from sfg.catalog.compiler import check_body
@@ -72,6 +72,8 @@ def validate(catalog: Catalog, paths: Sequence[str] = ()) -> Validation:
     if not paths and "pipeline" not in files.values() and not any(map(id_at, files)):
         message = "There is no pipeline. `sfg init` writes a first one."
         report.warn(At(names.MANIFESTS[0]), "catalog.empty_catalog", message)
+    if not paths or connections.PATH in paths:
+        check_connections(catalog, report)
     _check_unique(catalog, files, report)
     if not paths and not report.errors:
         _check_routing(catalog, report)
@@ -102,7 +104,7 @@ def _named(catalog: Catalog, paths: Sequence[str]) -> dict[str, str | None]:
 
 
 def _check(catalog: Catalog, path: str, kind: str | None, report: Report) -> None:
-    if path in names.MANIFESTS and catalog.tree.paths().count(path):
+    if path in (*names.MANIFESTS, connections.PATH) and catalog.tree.paths().count(path):
         return
     if kind in FILE_KINDS:
         report.warn(At(path), NOT_BUILT, f"`*.{kind}.yaml` is not built yet. It has no effect.")

@@ -12,7 +12,7 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.findings import Finding, Report
 from sfg.catalog.text import count, printable
 from sfg.catalog.validation import validate
-from sfg.controller.cli import driving, planning, render
+from sfg.controller.cli import attending, driving, planning, render
 from sfg.controller.cli.parameters import open_store
 from sfg.controller.cli.terminal import say
 from sfg.controller.engine import sandbox
@@ -78,6 +78,7 @@ def reconcile(backlog: Backlog | None, labels: Sequence[str], minutes: float) ->
             limit = threading.Timer(minutes * 60, running.stop)
             limit.start()
             try:
+                job.errors += attending.fire_triggers(store, running, progress.notice)
                 running.reconcile()
             finally:
                 limit.cancel()

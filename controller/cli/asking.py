@@ -115,14 +115,14 @@ def submission(store: Store, catalog: Catalog, ask: Ask) -> Submission:
     repo = store.repo
     fields = {
         "pipeline": pipeline_name(repo, ask.pipeline),
-        "task": _task(catalog, ask),
+        "task": task_of(catalog, ask),
         **ask.fields,
     }
     name = ask.run_id or admission.fresh_id(ask.pipeline)
     return admission.submission(store, catalog, name, fields, SOURCE)
 
 
-def _task(catalog: Catalog, ask: Ask) -> Node:
+def task_of(catalog: Catalog, ask: Ask) -> Node:
     if ask.task is not None and ask.goal is not None:
         raise SfgError("Give --task or --goal, not both.")
     check_encoding(ask.goal or "", *ask.inputs)

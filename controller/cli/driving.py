@@ -26,7 +26,7 @@ from sfg.controller.hosts import perform
 from sfg.controller.notifications.demand import Notifier
 from sfg.controller.operations import admission
 from sfg.gitstore import queries, views
-from sfg.gitstore.records import Home, InboxEntry, OrderEntry, Origin, RunRecord
+from sfg.gitstore.records import InboxEntry, OrderEntry, Origin
 from sfg.gitstore.refs import LostRaceError
 from sfg.gitstore.store import Store
 from sfg.reconcilers import sharing
@@ -91,6 +91,7 @@ def reconcile(
 ) -> None:
     began = datetime.now(UTC)
     with working(store, as_json, backlog, labels) as (running, progress):
+        misfires = attending.fire_triggers(store, running, progress.notice)
         running.reconcile()
         has_talked = attending.once(store, running, progress.notice)
     touched = progress.latest()
@@ -98,7 +99,7 @@ def reconcile(
     if as_json:
         shown = [*reversed(touched), *(run for run in waiting if run.id not in progress.touched)]
         say_json({"runs": [views.summarize(run, store.is_held(run)) for run in shown]})
-    elif not (touched or has_talked or running.trouble):
+    elif not (touched or has_talked or misfires or running.trouble):
         for notice in queries.unpushed_requests(store):
             warn(notice)
         say("Nothing to do." + " `sfg status --waiting` lists what needs a person." * bool(waiting))
@@ -109,7 +110,7 @@ def reconcile(
         r.state in ("failed", "rejected") and r.ended_at and r.ended_at >= began for r in touched
     ):
         raise typer.Exit(1)
-    if any(r.is_delivered and r.delivery and r.delivery.problem for r in touched):
+    if misfires or any(r.is_delivered and r.delivery and r.delivery.problem for r in touched):
         raise typer.Exit(1)
     if waiting:
         raise WaitingError
@@ -122,57 +123,46 @@ def run(
     with working(store, as_json, labels=labels) as (running, progress):
         home = asking.home_of(store, running.sync, ask, detach=detach)
         commit = asking.catalog_commit(store, ask, home, progress)
-        verdict = _judge(store, running, ask, commit, home, detach=detach, as_json=as_json)
-        record = verdict.run
-        if home == "remote" or not store.remote:
-            mark_if_safe(store, running.sync)
+        submission = asking.submission(store, running.intake.catalog(commit), ask)
+        origin = Origin(route="cli", author=str(store.repo.user()))
+        verdict = running.intake.judge(submission, origin, commit, home, for_others=detach)
+        start(store, running, verdict, detach=detach, as_json=as_json)
         if detach:
-            subject = operating.post(store, admission.entry_for(record), [commit], home)
-            operating.report(store, record.id, subject, as_json=as_json)
-            summon_service(store, running, record)
             return
-        if lacking := sharing.lacking_labels(record, running.labels):
-            raise SfgError(
-                f"{record.pipeline} is for a controller labelled {listing(lacking)}. If this is "
-                "one, say so with --label. Otherwise use --detach."
-            )
-        _claim(running, verdict)
-        running.drive(record.id)
+        running.drive(verdict.run.id)
     insist_on_remote(running)
-    _see_through(store, record.id, as_json, labels=labels)
+    see_through(store, verdict.run.id, as_json, labels=labels)
 
 
-def summon_service(store: Store, running: Controller, run: RunRecord) -> None:
-    """For a run that has been left to a controller."""
-    from sfg.controller.service.summoning import summon
-
-    for line in summon(store, running.sync, run.runs_on):
-        warn(line)
-
-
-def _judge(
-    store: Store,
-    running: Controller,
-    ask: asking.Ask,
-    commit: str,
-    home: Home,
-    *,
-    detach: bool,
-    as_json: bool,
-) -> Verdict:
-    submission = asking.submission(store, running.intake.catalog(commit), ask)
-    if admission.is_taken(store, submission.run_id):
-        raise SfgError(f"There is a run `{submission.run_id}` already. Choose another --id.")
-    origin = Origin(route="cli", author=str(store.repo.user()))
-    record, plan = verdict = running.intake.judge(
-        submission, origin, commit, home, for_others=detach
-    )
+def start(
+    store: Store, running: Controller, verdict: Verdict, *, detach: bool, as_json: bool
+) -> None:
+    """Record a run that someone has asked for here: as this controller's, or in the inbox."""
+    record, plan = verdict
+    if admission.is_taken(store, record.id):
+        raise SfgError(f"There is a run `{record.id}` already. Choose another --id.")
     if plan is None:
         # Nothing was asked of anyone else, so there is nothing to put on record.
         if as_json:
             say_json(views.summarize(record, holder_alive=False))
         raise SfgError(admission.why_not(record))
-    return verdict
+    if record.home == "remote" or not store.remote:
+        mark_if_safe(store, running.sync)
+    if detach:
+        from sfg.controller.service.summoning import summon
+
+        entry = admission.entry_for(record)
+        subject = operating.post(store, entry, [record.catalog_commit], record.home)
+        operating.report(store, record.id, subject, as_json=as_json)
+        for line in summon(store, running.sync, record.runs_on):
+            warn(line)
+    elif lacking := sharing.lacking_labels(record, running.labels):
+        raise SfgError(
+            f"{record.pipeline} is for a controller labelled {listing(lacking)}. If this is "
+            "one, say so with --label. Otherwise use --detach."
+        )
+    else:
+        _claim(running, verdict)
 
 
 def _claim(running: Controller, verdict: Verdict) -> None:
@@ -210,7 +200,7 @@ def submit(store: Store, entry: InboxEntry, code: list[str], *, go_on: bool, as_
         return
     drive(store, entry.run, as_json)
     cancels = isinstance(entry, OrderEntry) and entry.verb == "cancel"
-    _see_through(store, entry.run, as_json, wanted="cancelled" if cancels else "succeeded")
+    see_through(store, entry.run, as_json, wanted="cancelled" if cancels else "succeeded")
 
 
 def write_down(store: Store, intent: Intent) -> None:
@@ -226,7 +216,7 @@ def drive(store: Store, run_id: str, as_json: bool, labels: Sequence[str] = ()) 
     insist_on_remote(running)
 
 
-def _see_through(
+def see_through(
     store: Store, run_id: str, as_json: bool, wanted: str = "succeeded", labels: Sequence[str] = ()
 ) -> None:
     """Put the run's questions to whoever is at the terminal, and exit as its state then says."""

@@ -1,4 +1,4 @@
-"""What a project's ingress shares with the threads beside its controller. Each is made on demand."""
+"""What a project's ingress shares with the threads beside its controller, made on demand."""
 
 import threading
 from typing import TYPE_CHECKING, NamedTuple

@@ -93,7 +93,7 @@ def rerun(caller: Caller, args: Again) -> dict[str, Any]:
 def preflight(caller: Caller, args: Work) -> dict[str, Any]:
     """Tell whether start_run would be admitted, and whether this machine has the programs, keys
     and secrets that it needs. Nothing is started, and no key is tried."""
-    with _in_step(caller) as sync:
+    with in_step(caller) as sync:
         run, plan = _judge(caller, sync, admission.fresh_id(args.pipeline), args.request())
     if plan is None:
         return {
@@ -116,10 +116,10 @@ def _start(caller: Caller, request: dict[str, Any], terms: Terms) -> dict[str, A
     store = caller.store
     admission.check_id(terms.id, "`id`:")
     given = terms.model_dump(include={*Terms.model_fields} - {"id"}, exclude_none=True)
-    with _in_step(caller) as sync:
+    with in_step(caller) as sync:
         if not calling.is_person(caller):
             budget = catalog_at(caller, store.watched_tip()).manifest.budget
-            _refuse_authority(given, budget)
+            refuse_authority(given, budget)
             request = _within(budget, request)
         name = terms.id or admission.fresh_id(request["pipeline"])
         if admission.is_taken(store, name):
@@ -131,7 +131,7 @@ def _start(caller: Caller, request: dict[str, Any], terms: Terms) -> dict[str, A
     return calling.post(caller, admission.entry_for(run), [run.catalog_commit], run.home)
 
 
-def _refuse_authority(given: dict[str, Any], budget: Budget) -> None:
+def refuse_authority(given: dict[str, Any], budget: Budget) -> None:
     """Each of these would answer a gate in advance."""
     if keys := [f"`{key}`" for key in ("allow_stages", "auto_rule") if given.get(key)]:
         message = f"Only a person may give {listing(keys)}. Leave it out, and the run will ask one."
@@ -148,7 +148,7 @@ def _within(budget: Budget, request: dict[str, Any]) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _in_step(caller: Caller) -> Iterator[Sync]:
+def in_step(caller: Caller) -> Iterator[Sync]:
     with syncing(caller.store, calling.Notices().notice) as sync:
         if caller.store.remote:
             sync.fetch()

@@ -1,23 +1,27 @@
-"""The tools that read and propose triggers' files. No trigger fires, and each result says so."""
+"""The tools that read triggers, propose changes to their files, and fire them."""
 
 from typing import Any
 
+import msgspec
 from pydantic import Field
 
 from sfg.catalog.catalog import Catalog
+from sfg.catalog.document import Node
 from sfg.catalog.errors import NotFoundError, SfgError
 from sfg.catalog.findings import Report
-from sfg.catalog.text import one_line
-from sfg.catalog.trigger import check_trigger
-from sfg.catalog.unbuilt import CODE as NOT_BUILT
+from sfg.catalog.trigger import Declared, check_trigger
 from sfg.controller.agents.caller import Caller
+from sfg.controller.engine.intake import Intake
+from sfg.controller.operations import admission, calling, starting
 from sfg.controller.operations.discovery import locate
 from sfg.controller.operations.drafting import Draft, NewFile, Revision
 from sfg.controller.operations.operation import operation
+from sfg.controller.operations.proposals import author_of
+from sfg.controller.sources.firing import Firer
 from sfg.controller.tools.tool import Arguments
+from sfg.gitstore import triggers
 
-_INERT = "Triggers are not built yet: their files are checked, and none fires."
-_NO_FIRING = {"fires": False, "caveat": _INERT}
+_UNMERGED = {"fires": False}
 
 
 class OfTrigger(Arguments):
@@ -33,64 +37,65 @@ class Switch(OfTrigger):
 
 
 class Firing(OfTrigger):
-    task: dict[str, Any] | None = None
+    task: starting.InlineTask | None = Field(None, description="If it has none of its own.")
 
 
-def _described(catalog: Catalog, path: str) -> dict[str, Any]:
-    report = Report()
-    root = catalog.document(path, "trigger", report)
-    trigger = check_trigger(catalog, root, report) if root else None
-    errors = [str(finding) for finding in report.errors]
-    return (trigger.written() if trigger else {}) | {"path": path, "errors": errors}
+def _described(caller: Caller, catalog: Catalog, path: str) -> dict[str, Any]:
+    root = catalog.document(path, "trigger", report := Report())
+    if (trigger := check_trigger(catalog, root, report) if root else None) is None:
+        return {"path": path, "fires": False, "errors": list(map(str, report.errors))}
+    declared = Declared(trigger.id, path, trigger, report.errors)
+    view = msgspec.to_builtins(triggers.view(caller.store, declared))
+    return {**view, **trigger.written(), "fires": declared.live is not None}
 
 
-def _path(draft: Draft, name: str) -> str:
+def _path(caller: Caller, draft: Draft, name: str) -> str:
     try:
         return draft.existing("trigger", locate(draft.catalog, "trigger", name))
     except NotFoundError as error:
-        # `sfg validate` does not read these files, so the faults that hide an id are told here.
-        described = (_described(draft.catalog, path) for path in draft.catalog.files("trigger"))
+        # A fault may hide the id.
+        described = (
+            _described(caller, draft.catalog, path) for path in draft.catalog.files("trigger")
+        )
         faults = [found["errors"][0] for found in described if "id" not in found]
         raise NotFoundError("\n".join([str(error), *faults[:5]])) from None
 
 
 @operation()
 def list_triggers(caller: Caller, _: Arguments) -> dict[str, Any]:
-    """List the triggers' files, each with what is wrong with it. None fires in this version."""
+    """List the triggers, each with its last and next firing, and what is wrong with it."""
     catalog = Draft(caller).catalog
-    found = [_described(catalog, path) for path in catalog.files("trigger")]
-    return {"triggers": found, **_NO_FIRING}
+    found = [_described(caller, catalog, path) for path in catalog.files("trigger")]
+    return {"triggers": found}
 
 
 @operation(OfTrigger)
 def get_trigger(caller: Caller, args: OfTrigger) -> dict[str, Any]:
-    """Show a trigger, with its YAML as it is written. None fires in this version."""
-    path = _path(draft := Draft(caller), args.id)
-    return _described(draft.catalog, path) | {"content": draft.text(path), **_NO_FIRING}
+    """Show a trigger, with its YAML as it is written."""
+    path = _path(caller, draft := Draft(caller), args.id)
+    return _described(caller, draft.catalog, path) | {"content": draft.text(path)}
 
 
 @operation(NewFile)
 def create_trigger(caller: Caller, args: NewFile) -> dict[str, Any]:
     """Propose a new NAME.trigger.yaml. It has `id`, `pipeline` and `task` (both ids), `enabled`,
     and `kind`: manual, schedule with `schedule: {cron, timezone}`, or event with `event: {source,
-    match, config}`. It is checked, and committed to a proposal branch for a person to merge. None
-    fires in this version."""
-    return Draft(caller).create("trigger", args) | _NO_FIRING
+    match, config}`. It is checked, and committed to a proposal branch for a person to merge."""
+    return Draft(caller).create("trigger", args) | _UNMERGED
 
 
 @operation(Update)
 def update_trigger(caller: Caller, args: Update) -> dict[str, Any]:
     """Propose a change to a trigger's file. It is checked, and committed to a proposal branch for
-    a person to merge. None fires in this version."""
+    a person to merge."""
     draft = Draft(caller)
-    return draft.edit("trigger", _path(draft, args.id), args) | _NO_FIRING
+    return draft.edit("trigger", _path(caller, draft, args.id), args) | _UNMERGED
 
 
 @operation(Switch)
 def set_trigger_enabled(caller: Caller, args: Switch) -> dict[str, Any]:
-    """Propose switching a trigger on or off, on a branch for a person to merge. None fires in
-    this version, whatever this says."""
-    path = _path(draft := Draft(caller), args.id)
+    """Propose switching a trigger on or off, on a branch for a person to merge."""
+    path = _path(caller, draft := Draft(caller), args.id)
     root, lines = draft.catalog.document(path, "trigger", Report()), draft.text(path).split("\n")
     node = root.child("enabled") if root else None
     line = "".join(lines[node.line - 1 : node.line]) if node else ""
@@ -100,11 +105,24 @@ def set_trigger_enabled(caller: Caller, args: Switch) -> dict[str, Any]:
     before, after = line[: node.column - 1], line[node.column - 1 + len(node.spelling) :]
     lines[node.line - 1] = before + str(args.enabled).lower() + after
     whole = Revision.model_validate({"content": "\n".join(lines)})
-    return draft.edit("trigger", path, whole) | _NO_FIRING
+    return draft.edit("trigger", path, whole) | _UNMERGED
 
 
 @operation(Firing)
-def fire_trigger(caller: Caller, args: Firing) -> None:
-    """Always refused: triggers are not built in this version. Use start_run."""
-    instead = "Give its pipeline and task to start_run."
-    raise SfgError(f"`{one_line(args.id)}` was not fired. {_INERT} {instead} [{NOT_BUILT}]")
+def fire_trigger(caller: Caller, args: Firing) -> dict[str, Any]:
+    """Fire an enabled trigger of the watched branch now, whatever its kind. Returns its run's id
+    at once: follow it with wait_run."""
+    store = caller.store
+    task = Node.of(args.task.model_dump(exclude_none=True), "(arguments)") if args.task else None
+    with starting.in_step(caller) as sync:
+        firer = Firer(store, sync, Intake(store, sync, calling.Notices()))
+        firer.get_ready()
+        declared, name = firer.live(args.id), admission.fresh_id(args.id)
+        run, plan = firer.judge(declared, name, None, str(author_of(caller)), task)
+        if plan is None:
+            raise SfgError(admission.why_not(run))
+        if not calling.is_person(caller):
+            starting.refuse_authority(run.request or {}, firer.catalog.manifest.budget)
+        posted = calling.post(caller, admission.entry_for(run), [run.catalog_commit], run.home)
+        firer.note_firing(declared.id, name)
+    return posted

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -71,7 +70,7 @@ class Firer:
         run_id: str,
         event: Event | None = None,
         author: str | None = None,
-        task: dict[str, Any] | None = None,
+        task: Node | None = None,
     ) -> Verdict:
         trigger, store = declared.trigger, self.store
         assert trigger is not None
@@ -83,7 +82,10 @@ class Firer:
         data = redactor.value(event.data) if event else None
         fields = rules.request(trigger, data, event.supplies if event else {})
         if task is not None:
-            fields["task"] = redactor.value(task)
+            # As it was typed, unless that would put a secret in a commit.
+            fields["task"] = (
+                task if (clean := redactor.value(task.data())) == task.data() else clean
+            )
         sender = one_line(event.sender, 200) if event and event.sender else author
         origin = Origin(route="trigger", author=sender, path=declared.path)
         submission = from_node(run_id, Node.of(fields, declared.path))

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import msgspec
-from standardwebhooks import Webhook, WebhookVerificationError
+from standardwebhooks import EmptyWebhookSecretError, Webhook, WebhookVerificationError
 
 from sfg.catalog import limits
 from sfg.catalog.errors import SfgError
@@ -47,7 +47,7 @@ def _is_signed(config: WebhookConfig, secret: str, headers: Mapping[str, str], b
     if config.scheme == "standard":
         try:
             verifier = Webhook(secret)
-        except ValueError:
+        except (ValueError, EmptyWebhookSecretError):
             raise SfgError(f"{config.secretRef} must be `whsec_` and then base64.") from None
         try:
             verifier.verify(body, dict(headers), json_parse=False)

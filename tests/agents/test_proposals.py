@@ -148,7 +148,7 @@ def test_a_deletion_leaves_no_empty_folder_and_a_stale_check_counts_for_nothing(
     assert project.git("ls-tree", "-rt", "--name-only", "sfg/proposal").split() == ["a", "a/d"]
 
 
-def test_a_trigger_is_written_and_switched_and_never_fires(project, agent):
+def test_a_trigger_is_written_and_switched_and_does_not_fire_unmerged(project, agent):
     author(agent)
     for old, new, why in (
         ("pipeline: p", "pipeline: q", "trigger.unknown_pipeline"),
@@ -168,7 +168,7 @@ def test_a_trigger_is_written_and_switched_and_never_fires(project, agent):
     assert (found["enabled"], found["schedule"]["cron"]) == (True, "0 3 * * *")
     renamed = {"path": "t.task.yaml", "content": "id: u\ngoal: Build"}
     assert "trigger.unknown_task" in agent.refusal("edit_task", **renamed)
-    assert "Triggers are not built" in agent.refusal("fire_trigger", id="nightly")
+    assert "Only those on the watched branch" in agent.refusal("fire_trigger", id="nightly")
 
 
 def test_a_trigger_that_cannot_be_read_is_explained(project, agent):
