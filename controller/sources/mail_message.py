@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import re
-import warnings
 from datetime import UTC, datetime
 from email import policy
 from email.headerregistry import Address
@@ -11,17 +10,15 @@ from email.message import EmailMessage
 from email.parser import BytesHeaderParser, BytesParser
 from typing import Any, cast
 
-from bs4 import UnusualUsageWarning
 from markdownify import markdownify
 
 from sfg.controller.sources.feed import LONGEST_TEXT, Event
 
 MARKED_BY = ("Message-ID", "From", "Date", "Subject")
-# Parsing either takes far more than linear time on what a stranger can send.
+# Without these, a stranger could send what takes minutes to parse.
 _LONGEST_HEADER = 4_000
 _LONGEST_HTML = 300_000
-
-warnings.filterwarnings("ignore", category=UnusualUsageWarning)
+_MOST_LINES, _MOST_MULTIPARTS = 50_000, 30
 
 
 class _Policy(policy.EmailPolicy):
@@ -38,10 +35,11 @@ def mark_of(content: bytes) -> str:
 
 
 def event_of(content: bytes, arrived: datetime, *, is_cut: bool) -> Event:
-    headers = BytesHeaderParser(EmailMessage, policy=_Policy()).parsebytes(content)
+    start = _within_limits(content)
+    headers = BytesHeaderParser(EmailMessage, policy=_Policy()).parsebytes(start)
     sender, written = _sender(headers), getattr(_header(headers, "Date"), "datetime", None)
     date = written or arrived
-    text, is_whole = _text(content)
+    text, is_whole = _text(start)
     data = {
         "from": _mended(sender.addr_spec).lower() if sender else "",
         "from_name": _mended(sender.display_name) if sender else "",
@@ -49,12 +47,18 @@ def event_of(content: bytes, arrived: datetime, *, is_cut: bool) -> Event:
         "date": date.replace(tzinfo=date.tzinfo or UTC).isoformat(),
         "text": text[:LONGEST_TEXT],
         "message_id": _mended(_header(headers, "Message-ID")),
-        "truncated": is_cut or not is_whole or len(text) > LONGEST_TEXT,
+        "truncated": is_cut or start != content or not is_whole or len(text) > LONGEST_TEXT,
     }
     # Not the UID, which a server may change, nor only Message-ID, which senders omit and reuse.
     body = re.split(rb"\r?\n\r?\n", content, maxsplit=1)[-1]
     key = mark_of(content) + hashlib.sha256(body).hexdigest()[:32]
     return Event(key, data, sender=str(data["from"]) or None)
+
+
+def _within_limits(content: bytes) -> bytes:
+    multiparts = [found.start() for found in re.finditer(rb"(?i)multipart/", content)]
+    end = multiparts[_MOST_MULTIPARTS] if len(multiparts) > _MOST_MULTIPARTS else None
+    return b"".join(content[:end].splitlines(keepends=True)[:_MOST_LINES])
 
 
 def _header(message: EmailMessage, name: str) -> Any:
@@ -91,8 +95,9 @@ def _text(content: bytes) -> tuple[str, bool]:
 
 
 def _markdown(html: str) -> str:
+    page = f"<html>{html}"  # Or the parser warns of what looks like a URL, or like XML.
     return markdownify(
-        html, heading_style="ATX", strip=["img"], escape_underscores=False, escape_asterisks=False
+        page, heading_style="ATX", strip=["img"], escape_underscores=False, escape_asterisks=False
     )
 
 
