@@ -18,8 +18,9 @@ from sfg.gitstore.store import Store
 from sfg.reconcilers import announcing
 from sfg.reconcilers.announcing import Outcome
 from support import listeners
-from support.model import serving
+from support.model import call, serving
 from support.project import chain, until
+from support.talk import agent, chat
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 WEBHOOK = {"to": "webhook", "url_env": "HOOK"}
@@ -198,3 +199,17 @@ def test_faulty_settings_are_explained_and_quote_no_secret(project):
     assert "`url` must not be in git" in said
     assert "`to: webhook` needs `url_env`" in said
     assert url not in said
+
+
+@pytest.mark.slow
+def test_an_agent_s_approval_is_announced_to_who_asks_for_it(project, model, hook):
+    slack = {"to": "slack", "url_env": "SLACK"}
+    project.settings["notify"] = [WEBHOOK | {"events": "approval"}, slack]
+    project.commit(agent(tools={"builtin": ["write"]}, approvals={"ask_first": ["write"]}))
+    model.script("desk", call("write", path="a.txt", content="x"))
+    chat(project, "Write it", code=2)
+    for _ in range(2):
+        project.sfg("reconcile", code=None)
+    (asked,) = hook.bodies()
+    assert asked["command"] == f"sfg agents approve {asked['session']} --gate call-1"
+    assert hook.bodies("/slack") == []
