@@ -271,7 +271,7 @@ def test_limits_and_faults_lose_nothing_and_a_long_limit_outlasts_the_feed(githu
             listener.poll()
         listener.restart()
     assert len(github.log) == 1
-    with pytest.raises(SfgError, match="404 .* Check `repo`"):
+    with pytest.raises(SfgError, match=r"404 .* Check `repo`"):
         listen(written("github.pr", repo="team/misspelt"))
     with pytest.raises(SfgError, match="sfg secrets set OTHER_TOKEN"):
         listen(written("github.pr", secretRef="OTHER_TOKEN"))
