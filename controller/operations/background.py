@@ -8,18 +8,21 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from sfg.catalog.text import one_line
+from sfg.controller.operations.inbox import on_their_way
 from sfg.gitstore.store import Store
 
 # -P: the repository is the working directory, and its modules must not shadow sfg's.
 _CONTROLLER = (sys.executable, "-P", "-m", "sfg.controller.cli.background")
 
-_at_work: dict[tuple[Path, str], Future[str]] = {}
+_at_work: dict[tuple[Path, str, str], Future[str]] = {}
 _lock = threading.Lock()
 
 
 def controller_for(store: Store, run_id: str) -> Future[str]:
     """Starts one, unless this process has. The result is the last that it printed."""
-    key = (store.repo.common_dir, run_id)
+    # One that was started for earlier letters may be leaving, and would not see these.
+    letters = [letter for letter in on_their_way(store) if letter.entry.run == run_id]
+    key = (store.repo.common_dir, run_id, repr(letters))
 
     def see_out() -> None:
         with output:

@@ -126,7 +126,10 @@ def test_stdout_is_protocol_alone_and_the_server_leaves_with_its_client(project)
 
 
 def test_an_assistant_decides_no_gate_by_any_road(project, within):
-    project.run(chain("true", {"ask": "Well?"}), agent(enabled=False), code=2)
+    trigger = {"id": "t", "pipeline": "p", "kind": "manual", "enabled": True}
+    granting = {"t.trigger.yaml": trigger | {"request": {"allow_stages": ["s1"]}}}
+    stages = chain({"run": "true", "consequential": True}, {"ask": "Well?"})
+    project.run(stages, agent(enabled=False) | granting, code=2, allow_stages=["s1"])
     before = project.refs()
     with within() as sfg:
         tools = sfg.tools()
@@ -144,6 +147,7 @@ def test_an_assistant_decides_no_gate_by_any_road(project, within):
             ("start_run", {"pipeline": "p", "allow_stages": ["s1"]}),
             ("run_stage", {"pipeline": "p", "stageId": "s1", "auto_rule": ["any"]}),
             ("rerun", {"runId": "r", "budget_usd": 1e6}),
+            ("fire_trigger", {"id": "t", "task": {"goal": "Go"}}),
             ("retry_stage", {"runId": "r", "stageId": "s1"}),
         ]
         for name, arguments in roads:
