@@ -6,7 +6,7 @@ import re
 from datetime import UTC, datetime
 from email import policy
 from email.headerregistry import Address
-from email.message import EmailMessage
+from email.message import EmailMessage, Message
 from email.parser import BytesHeaderParser, BytesParser
 from typing import Any, cast
 
@@ -36,7 +36,7 @@ def mark_of(content: bytes) -> str:
 
 def event_of(content: bytes, arrived: datetime, *, is_cut: bool) -> Event:
     start = _within_limits(content)
-    headers = BytesHeaderParser(EmailMessage, policy=_Policy()).parsebytes(start)
+    headers = BytesHeaderParser(policy=_Policy()).parsebytes(start)
     sender, written = _sender(headers), getattr(_header(headers, "Date"), "datetime", None)
     date = written or arrived
     text, is_whole = _text(start)
@@ -61,14 +61,14 @@ def _within_limits(content: bytes) -> bytes:
     return b"".join(content[:end].splitlines(keepends=True)[:_MOST_LINES])
 
 
-def _header(message: EmailMessage, name: str) -> Any:
+def _header(message: Message, name: str) -> Any:
     """On malformed headers, the parser raises errors of many kinds."""
     with contextlib.suppress(Exception):
         return message.get(name, "")
     return ""
 
 
-def _sender(message: EmailMessage) -> Address | None:
+def _sender(message: Message) -> Address | None:
     """None unless there is exactly one: of several, each reader might believe another."""
     named = sum(name.lower() == "from" for name, _ in message.raw_items())
     found: tuple[Address, ...] = getattr(_header(message, "From"), "addresses", ())
@@ -78,7 +78,7 @@ def _sender(message: EmailMessage) -> Address | None:
 def _text(content: bytes) -> tuple[str, bool]:
     """The body, and whether that is all of it."""
     with contextlib.suppress(Exception):
-        message = BytesParser(EmailMessage, policy=_Policy()).parsebytes(content)
+        message = cast("EmailMessage", BytesParser(policy=_Policy()).parsebytes(content))
         bodies = (message.get_body((kind,)) for kind in ("plain", "html"))
         for body in (body for body in bodies if body is not None):
             payload = cast("bytes", body.get_payload(decode=True))
