@@ -11,7 +11,7 @@ from sfg.catalog.document import Node
 from sfg.catalog.errors import SfgError
 from sfg.catalog.findings import Finding, Report
 from sfg.catalog.model import Flag, Model, Text, bind, matching
-from sfg.catalog.providers import Variable
+from sfg.catalog.providers import SecretRef
 from sfg.catalog.request import Request
 from sfg.catalog.text import listing, suggestion
 
@@ -27,7 +27,7 @@ _Header = Annotated[str, matching(r"[A-Za-z0-9-]{1,100}", "a header's name, like
 
 
 class WebhookConfig(Model):
-    secretRef: Annotated[Variable, Field(description="Names the secret that signs.")]  # noqa: N815
+    secretRef: Annotated[SecretRef, Field(description="Names the secret that signs.")]  # noqa: N815
     scheme: Literal["hex", "base64", "standard"] = Field(
         "hex", description="An HMAC-SHA256 of the body in that encoding, or Standard Webhooks."
     )
@@ -157,6 +157,9 @@ def _checked_event(event: EventSource, node: Node, report: Report) -> EventSourc
             hint = suggestion(key, fields) or f" They have: {', '.join(fields)}."
             message = f"Its events have no `{key}`, so none will match.{hint}"
             report.warn(node.at("match").key(key), "trigger.unknown_field", message)
+    if event.family == "github":
+        for key, why in trigger_github.doubts(event.source, event.match):
+            report.warn(node.at("match").key(key), "trigger.unknown_field", why)
     if not event.config:
         needed = [f"`{name}`" for name, field in kind.model_fields.items() if field.is_required()]
         message = f"`source: {event.source}` needs a `config` with {listing(needed)}."

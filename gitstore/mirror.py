@@ -29,7 +29,7 @@ class Mirror:
         self.remote = Remote(store.repo, str(store.remote), notice)
         named = store.layout.branch
         self._watched = [_BRANCHES + named] if named else ["HEAD"]
-        if not named and (current := store.repo.current_branch()):
+        if not named and (current := store.branch or store.repo.current_branch()):
             self._watched.append(_BRANCHES + current)  # For a remote whose HEAD names no branch.
         self._has_turn = False
 

@@ -109,7 +109,7 @@ def _keep(project: Attended, wanted: Callable[[], _Duty | None], pause: float) -
                 duty.look()
         except (SfgError, OSError) as error:
             project.notice(str(error))
-        project.leave.wait(pause if duty else 2 * pause)
+        project.leave.wait(pause if duty else 5 * pause)
     if duty:
         duty.close()
 

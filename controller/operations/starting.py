@@ -136,14 +136,18 @@ def refuse_authority(given: dict[str, Any], budget: Budget) -> None:
     if keys := [f"`{key}`" for key in ("allow_stages", "auto_rule") if given.get(key)]:
         message = f"Only a person may give {listing(keys)}. Leave it out, and the run will ask one."
         raise AgentError(Code.APPROVAL_FORBIDDEN, message)
-    if given.get("budget_usd", 0) > budget.run_usd:
-        message = f"Only a person may raise `budget_usd` above the project's {budget.run_usd:g}."
+    for key in given.keys() - _within(budget, given).keys():
+        message = f"Only a person may raise `{key}` above the project's {_most(budget)[key]:g}."
         raise AgentError(Code.APPROVAL_FORBIDDEN, message)
+
+
+def _most(budget: Budget) -> dict[str, float]:
+    return {"budget_usd": budget.run_usd, "budget_tokens": budget.run_tokens}
 
 
 def _within(budget: Budget, request: dict[str, Any]) -> dict[str, Any]:
     """A person raised a budget for one run, and not for its reruns."""
-    most = {"budget_usd": budget.run_usd, "budget_tokens": budget.run_tokens}
+    most = _most(budget)
     return {key: value for key, value in request.items() if key not in most or value <= most[key]}
 
 

@@ -12,6 +12,7 @@ from sfg.catalog.errors import NotFoundError, SfgError
 from sfg.catalog.submission import from_node
 from sfg.catalog.text import listing, one_line, suggestion
 from sfg.catalog.trigger import Declared, declared_in
+from sfg.controller.engine import personal
 from sfg.controller.engine.backlog import mark_if_safe
 from sfg.controller.engine.environment import known_secrets
 from sfg.controller.engine.intake import Intake, Verdict
@@ -20,6 +21,7 @@ from sfg.controller.sources.feed import Event
 from sfg.gitstore import triggers
 from sfg.gitstore.codec import encode_over
 from sfg.gitstore.records import Origin
+from sfg.gitstore.redaction import SHORTEST_CERTAIN, Redactor
 from sfg.gitstore.refs import LostRaceError, Update
 from sfg.gitstore.store import Store
 from sfg.gitstore.trigger_records import Firing, Problem, TriggerRecord
@@ -64,6 +66,12 @@ class Firer:
         if not mark_if_safe(store, sync):
             raise SfgError("No trigger fires until `sfg reconcile` has settled older requests.")
 
+    def redactor(self, declared: Declared) -> Redactor:
+        known = known_secrets(self.store.repo, self.catalog.manifest).secrets
+        config = declared.live.config if declared.live else None
+        own = personal.variables().get(config.secretRef, "") if config else ""
+        return Redactor([*known, *[own] * (len(own) >= SHORTEST_CERTAIN)])
+
     def judge(
         self,
         declared: Declared,
@@ -78,7 +86,7 @@ class Firer:
             raise SfgError(f"{trigger.id} has a task of its own, and takes no other.")
         if task is None and event is None and not trigger.has_task:
             raise SfgError(f"{trigger.id} has no task of its own. Give it one.")
-        redactor = known_secrets(store.repo, self.catalog.manifest)
+        redactor = self.redactor(declared)
         data = redactor.value(event.data) if event else None
         fields = rules.request(trigger, data, event.supplies if event else {})
         if task is not None:

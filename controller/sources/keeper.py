@@ -14,7 +14,6 @@ from sfg.catalog.text import one_line
 from sfg.catalog.trigger import Config, Declared
 from sfg.catalog.trigger_github import GitHubConfig
 from sfg.catalog.trigger_mail import MailConfig
-from sfg.controller.engine.environment import known_secrets
 from sfg.controller.sources.feed import Batch, Feed, Reading
 from sfg.controller.sources.firing import Firer
 from sfg.gitstore import triggers
@@ -32,6 +31,9 @@ class Keeper:
     def __init__(self, firer: Firer, notice: Callable[[str], None]) -> None:
         self.firer, self._store, self._notice = firer, firer.store, notice
         self.troubles: dict[str, str] = {}
+        self.has_moved = False
+        """Whether the last read moved a cursor. More may then be waiting."""
+        self._tip: str | None = None
         self._put_off: dict[str, tuple[str, datetime]] = {}
         """A schedule in trouble is left alone until then, or until the watched branch moves."""
 
@@ -51,7 +53,8 @@ class Keeper:
     def tick(self, now: datetime) -> None:
         """Fire the slots that are due, and let what is switched off forget its place."""
         tip, known = self._store.watched_tip(), self.firer.declared()
-        for declared in [*known, *self._deleted(known)]:
+        is_new, self._tip = tip != self._tip, tip
+        for declared in [*known, *(self._deleted(known) if is_new else ())]:
             failed_at, until = self._put_off.get(declared.id, (None, now))
             if declared.errors:
                 self._notice(f"The trigger {declared.id} does not fire. {declared.errors[0]}")
@@ -86,10 +89,10 @@ class Keeper:
         subject = f"Due at {appointment.at}" if appointment else "Switch off"
         self.firer.keep(kept, replace(record, appointment=appointment), subject, fired)
 
-    def read(self, name: str, feed: Callable[[], Feed]) -> bool:
+    def read(self, name: str, feed: Callable[[], Feed], stop: threading.Event) -> bool:
         """Fire what the feed has for each of its triggers. False if something stands in the way."""
         readers: list[tuple[Declared, Kept]] = []
-        readings = []
+        readings, self.has_moved = [], False
         ours = [d for d in self.firer.declared() if d.live and _feed_of(d.live.config) == name]
         for declared in ours:
             with self._minding(declared, is_its_work=False):
@@ -101,7 +104,7 @@ class Keeper:
         try:
             batches = feed().read(readings) if readings else []
         except SfgError as error:
-            for declared, _ in readers:
+            for declared, _ in () if stop.is_set() else readers:
                 self.report(declared, error)
             return False
         for (declared, kept), batch in zip(readers, batches, strict=True):
@@ -116,6 +119,7 @@ class Keeper:
             run_id = rules.event_id(trigger, event.key, event.label)
             fired += [run_id] * self.firer.fire(declared, run_id, event)
         record = replace(kept.record, feed=feed, cursor=batch.cursor)
+        self.has_moved |= kept.record.cursor not in (None, batch.cursor)
         self.firer.keep(kept, record, "Move the cursor", fired)
 
     @contextlib.contextmanager
@@ -132,8 +136,8 @@ class Keeper:
             self.report(declared, error)
 
     def report(self, declared: Declared, error: SfgError) -> None:
-        redactor = known_secrets(self._store.repo, self.firer.catalog.manifest)
-        message = self.troubles[declared.id] = one_line(redactor.text(str(error)), 1000)
+        said = self.firer.redactor(declared).text(str(error))
+        message = self.troubles[declared.id] = one_line(said, 1000)
         self._notice(f"The trigger {declared.id}: {message}")
         with contextlib.suppress(SfgError):
             self.firer.note_problem(declared.id, message)

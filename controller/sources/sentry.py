@@ -17,14 +17,16 @@ from sfg.controller.sources.keeper import Keeper, Polled
 from sfg.gitstore.store import Stored
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 60
+_MOST_READS = 20
 
 
 def once(keeper: Keeper, stop: threading.Event) -> None:
     keeper.tick(datetime.now(UTC))
     for name, config in keeper.feeds().items():
         with _opening(keeper, config, stop) as feed:
-            if not stop.is_set():
-                keeper.read(name, feed)
+            for _ in range(_MOST_READS):
+                if stop.is_set() or not (keeper.read(name, feed, stop) and keeper.has_moved):
+                    break
 
 
 @contextlib.contextmanager
@@ -91,7 +93,7 @@ class Sentry:
                     with _opening(keeper, config, stop) as feed:
                         while not stop.is_set():
                             firer.get_ready()
-                            if not keeper.read(name, feed):
+                            if not keeper.read(name, feed, stop):
                                 break
                             feed().wait()
                             pause = _FIRST_PAUSE_SECONDS

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import msgspec
-from standardwebhooks import EmptyWebhookSecretError, Webhook, WebhookVerificationError
+from standardwebhooks import Webhook, WebhookVerificationError
+from standardwebhooks.webhooks import EmptyWebhookSecretError
 
 from sfg.catalog import limits
 from sfg.catalog.errors import SfgError

@@ -112,9 +112,7 @@ def test_two_controllers_that_share_a_remote_fire_a_slot_once(team):
         assert list(pool.map(race, clones)) == [{}, {}]
     assert runs(team.origin) == [f"n-20270101t0{hour}00z" for hour in (1, 2, 3)]
     for run in runs(team.origin):
-        assert (
-            team.origin.git("rev-list", "--first-parent", "--count", f"refs/sfg/runs/{run}") == "1"
-        )
+        assert team.origin.git("log", "--format=%s", f"refs/sfg/runs/{run}").count("Admit") == 1
     assert tick(team.clone("third", "--depth=1"), at("2027-01-01T03:30")) == {}
     assert len(runs(team.origin)) == 3
 
