@@ -67,10 +67,10 @@ class Firer:
             raise SfgError("No trigger fires until `sfg reconcile` has settled older requests.")
 
     def redactor(self, declared: Declared) -> Redactor:
-        known = known_secrets(self.store.repo, self.catalog.manifest).secrets
+        known = known_secrets(self.store.repo, self.catalog.manifest)
         config = declared.live.config if declared.live else None
         own = personal.variables().get(config.secretRef, "") if config else ""
-        return Redactor([*known, *[own] * (len(own) >= SHORTEST_CERTAIN)])
+        return known.plus([own] if len(own) >= SHORTEST_CERTAIN else [])
 
     def judge(
         self,
