@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import socket
 import threading
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
+import httpx2
 import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
@@ -414,3 +416,19 @@ def test_a_message_whose_turn_was_cut_off_gets_one_more(board, services):
     board.restart(serve=True)
     assert board.exchange.once()
     assert ["interrupted" in text for text in services.texts] == [True]
+
+
+@pytest.mark.slow
+def test_watch_answers_what_it_acknowledged_before_it_was_killed(board, services, project, model):
+    board.open("slack")
+    model.otherwise = Reply(text="Hello")
+    watch = project.start("watch", "--ingress", "127.0.0.1:0")
+    said = project.scratch / "sfg-0.out"
+    address = until(lambda: re.search(r"http://127\S+/", said.read_text()))[0]
+    name, body, headers = from_slack("Hi")
+    url = f"{address}api/agent-inbound/{name}"
+    assert httpx2.post(url, content=body, headers=headers, timeout=60).json() == OK
+    watch.kill()
+    watch.wait()
+    project.sfg("reconcile")
+    assert (services.texts, board.state.turn.state) == (["Hello"], "succeeded")
