@@ -50,7 +50,7 @@ def test_answers_fit_the_openapi_document(shown):
             answer = shown.get(path.format(**names)).json()
             jsonschema.validate(answer, schema["schema"] | {"components": document["components"]})
             checked += 1
-    assert checked == 6
+    assert checked == 7
 
 
 def test_paging_and_errors(shown):
