@@ -20,7 +20,7 @@ def question(turn: Turn) -> str | None:
         for step in turn.calls
         if step.outcome == "ran"
     ]
-    if turn.state != "succeeded" or not turn.reply or not outputs:
+    if not turn.has_replied or not turn.reply or not outputs:
         return None
     given = {"outputs": outputs[-_MOST_OUTPUTS:], "reply": turn.reply[:_REPLY_CHARACTERS]}
     return json.dumps(given, ensure_ascii=False)

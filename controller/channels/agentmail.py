@@ -30,6 +30,7 @@ class Mail(Struct):
     message_id: str
     thread_id: str
     sender: str = field(name="from")
+    timestamp: str = ""
     labels: list[str] = []
     subject: str | None = None
     headers: dict[str, str] | None = None
@@ -149,7 +150,8 @@ class AgentMail(Provider):
         if self._is_automatic(mail) or not text.strip():
             return None
         address = {"message_id": mail.message_id, "to": sender}
-        return Heard(mail.message_id, mail.thread_id, sender, text.strip(), address)
+        minute = mail.timestamp[:16]
+        return Heard(mail.message_id, mail.thread_id, sender, text.strip(), address, minute)
 
     def _is_automatic(self, mail: Mail) -> bool:
         sender = parseaddr(mail.sender)[1].lower()

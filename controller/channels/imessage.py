@@ -36,6 +36,7 @@ class _Message(Struct, rename="camel"):
     space: _Party
     sent_by: _Party
     received_by: _Party | None = None
+    created_at: str = ""
 
 
 class _Data(Struct):
@@ -74,8 +75,8 @@ class IMessage(Provider):
         if said.content.type != "text" or not said.content.text.strip():
             raise NotTextError
         address = {"spaceId": said.space.id, "senderId": said.received_by.id}
-        sender = said.sent_by.handle
-        return Heard(said.id, sender.lower(), sender, said.content.text, address)
+        sender, minute = said.sent_by.handle, said.created_at[:16]
+        return Heard(said.id, sender.lower(), sender, said.content.text, address, minute)
 
     def prepare(self) -> None:
         if find_spec("photon_api") is None:

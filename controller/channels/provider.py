@@ -27,6 +27,8 @@ class Heard(NamedTuple):
     sender: str
     text: str
     address: dict[str, str]
+    minute: str
+    """When it was sent, in any spelling. A backlog comes all at once, and is no flood."""
 
 
 class Part(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Literal
 
 from limits import RateLimitItemPerMinute
 from limits.storage import MemoryStorage
-from limits.strategies import MovingWindowRateLimiter
+from limits.strategies import FixedWindowRateLimiter
 
 from sfg.catalog.connections_senders import canonical, is_allowed
 from sfg.controller.agents import connections
@@ -33,12 +33,12 @@ class Reception:
     """For any number of threads. `queued` is told of each session that has a new message."""
 
     def __init__(self, queued: Callable[[str], object]) -> None:
-        self._limiter, self._queued = MovingWindowRateLimiter(MemoryStorage()), queued
+        self._limiter, self._queued = FixedWindowRateLimiter(MemoryStorage()), queued
 
     def take(self, lines: Lines, provider: Provider, heard: Heard) -> Fate:
         """What is `ok` is on the disk."""
         store, connection, sender = lines.store, provider.connection, canonical(heard.sender)
-        if not self._limiter.hit(_RATE, connection.id, sender):
+        if not self._limiter.hit(_RATE, connection.id, sender, heard.minute):
             return "ignored"
         agent = lines.agent(connection.id)
         if not (agent and agent.channel and is_allowed(sender, agent.channel.allow_from)):

@@ -34,6 +34,7 @@ class _Envelope(Struct):
     type: str
     challenge: str = ""
     team_id: str | None = None
+    event_time: int = 0
     event: msgspec.Raw = msgspec.Raw(b"null")
 
 
@@ -74,6 +75,7 @@ class Slack(Provider):
             sender=said.user,
             text=re.sub("&(amp|lt|gt);", lambda entity: html.unescape(entity[0]), said.text),
             address={"channel": said.channel, "thread_ts": thread},
+            minute=str(envelope.event_time // 60),
         )
 
     def prepare(self) -> None:

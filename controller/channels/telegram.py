@@ -30,6 +30,7 @@ class _Message(Struct):
     chat: _Party
     text: str
     sender: _Party = field(name="from")
+    date: int = 0
     is_topic_message: bool = False
     message_thread_id: int | None = None
 
@@ -58,7 +59,8 @@ class Telegram(Provider):
         if said.is_topic_message and said.message_thread_id:
             address["message_thread_id"] = str(said.message_thread_id)
         sender = f"@{said.sender.username}" if said.sender.username else f"id:{said.sender.id}"
-        return Heard(f"{said.chat.id} {said.message_id}", str(said.chat.id), sender, text, address)
+        chat, minute = str(said.chat.id), str(said.date // 60)
+        return Heard(f"{chat} {said.message_id}", chat, sender, text, address, minute)
 
     def prepare(self) -> None:
         self._token = self.secret("botToken")

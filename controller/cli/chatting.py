@@ -87,6 +87,9 @@ class _Seat:
             warn(transcripts.ending(turn))
         elif turn.state == "succeeded" and not turn.reply:
             warn("The agent ended its turn without a reply.")
+        elif turn.state == "running" and not held.leave.is_set():  # `sfg watch` was quicker.
+            self._turn = None
+            warn("Another process goes on with the turn.")
 
     def _deliver(self, turn: Turn) -> Turn:
         """A channel asked, and there may be no `sfg watch` to send it the reply."""

@@ -13,12 +13,16 @@ import httpx2
 import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
+from limits import RateLimitItemPerMinute
 
+from sfg.controller.agents import groundedness
 from sfg.controller.agents.attendant import Attendant
+from sfg.controller.agents.conversation import Conversation
 from sfg.controller.agents.ledger import Ledger
 from sfg.controller.agents.pool import Pool
-from sfg.controller.channels import courier, inbox
+from sfg.controller.channels import courier, inbox, reception
 from sfg.controller.channels.exchange import Exchange
+from sfg.controller.cli import chatting
 from sfg.controller.engine.attended import Attended
 from sfg.controller.ingress import inbound
 from sfg.controller.operations import registry
@@ -40,6 +44,8 @@ from support.chat_services import (
 from support.model import Reply, call
 from support.project import until
 from support.talk import agent
+from support.talks import called
+from support.talks import turn as a_turn
 
 OK, DUPLICATE, IGNORED = ({word: True} for word in ("ok", "duplicate", "ignored"))
 ALLOWED = {
@@ -221,6 +227,41 @@ def test_telegram_is_verified_and_limited(board, project):
     board.restart(serve=True)
     assert not board.exchange.once()
     assert board.queued() == ["hello"]
+
+
+@pytest.mark.parametrize("provider", ["slack", "telegram", "agentmail"])
+def test_a_backlog_is_limited_by_when_it_was_sent(board, services, monkeypatch, provider):
+    monkeypatch.setattr(reception, "_RATE", RateLimitItemPerMinute(1))
+    board.open(provider)
+    now = datetime.now(UTC)
+    for text, minutes in (("One", 5), ("Too fast", 5), ("Two", 3)):
+        at = now - timedelta(minutes=minutes)
+        if provider == "slack":
+            board.post(from_slack(text, envelope={"event_time": int(at.timestamp())}))
+        elif provider == "telegram":
+            board.post(from_telegram(text, date=int(at.timestamp())))
+        else:
+            services.mail(text, timestamp=at.isoformat(), push=False)
+    board.exchange.once()
+    assert sorted(board.queued()) == ["One", "Two"]
+
+
+def test_a_reply_on_its_way_is_judged_for_groundedness():
+    replied = a_turn("Hi", "Nine.", called(1, "read", result="Open at nine"), state="delivering")
+    assert "Open at nine" in groundedness.question(replied)
+
+
+def test_a_turn_that_watch_took_up_first_is_no_failure_of_approve(board, capsys):
+    board.open("telegram")
+    board.post(from_telegram("Hi"))
+    ledger, watch = Ledger.of(board.store, board.id), Holder(board.store.repo)
+    with closing(ledger), closing(watch):
+        ledger.apply(m.Message("Hi", incoming=ledger.state.session.queue[0]), watch.lease)
+        with Conversation.of(board.store, registry, board.id) as held:
+            seat = chatting._Seat(board.store, held, wait=False, as_json=False)
+            seat.take_turn(None)
+        seat.exit()
+    assert "Another process goes on with the turn." in capsys.readouterr().err
 
 
 def test_a_long_reply_goes_on_from_the_part_that_was_refused(board, services, monkeypatch):
