@@ -160,6 +160,8 @@ def _checked_event(event: EventSource, node: Node, report: Report) -> EventSourc
     if event.family == "github":
         for key, why in trigger_github.doubts(event.source, event.match):
             report.warn(node.at("match").key(key), "trigger.unknown_field", why)
+    if event.family == "email" and isinstance(address := event.match.get("from"), str):
+        event = event.model_copy(update={"match": event.match | {"from": address.lower()}})
     if not event.config:
         needed = [f"`{name}`" for name, field in kind.model_fields.items() if field.is_required()]
         message = f"`source: {event.source}` needs a `config` with {listing(needed)}."

@@ -109,6 +109,8 @@ def _keep(project: Attended, wanted: Callable[[], _Duty | None], pause: float) -
                 duty.look()
         except (SfgError, OSError) as error:
             project.notice(str(error))
+        except Exception as error:  # If this thread died, nothing would end the duty's own.
+            project.notice(f"A fault in sfg: {error!r}")
         project.leave.wait(pause if duty else 5 * pause)
     if duty:
         duty.close()
@@ -119,10 +121,10 @@ def _for_triggers(project: Attended) -> Callable[[], _Duty | None]:
 
     def wanted() -> _Duty | None:
         nonlocal seen
-        before, seen = seen, store.watched_tip_if_any()
-        if seen in (None, before) or not _has_triggers(
-            store, Catalog(CommitTree(store.repo, str(seen)))
-        ):
+        if (tip := store.watched_tip_if_any()) is None or tip == seen:
+            return None
+        if not _has_triggers(store, Catalog(CommitTree(store.repo, tip))):
+            seen = tip
             return None
         from sfg.controller.sources.sentry import Sentry
 

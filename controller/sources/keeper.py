@@ -41,6 +41,9 @@ class Keeper:
         configs = (d.live.config for d in self.firer.declared() if d.live)
         return {config.feed: config for config in configs if isinstance(config, Polled)}
 
+    def readers(self, feed: str) -> list[Declared]:
+        return [d for d in self.firer.declared() if d.live and _feed_of(d.live.config) == feed]
+
     def open(self, config: Polled, stop: threading.Event) -> Feed:
         if isinstance(config, MailConfig):
             from sfg.controller.sources.mail import MailFeed
@@ -93,7 +96,7 @@ class Keeper:
         """Fire what the feed has for each of its triggers. False if something stands in the way."""
         readers: list[tuple[Declared, Kept]] = []
         readings, self.has_moved = [], False
-        ours = [d for d in self.firer.declared() if d.live and _feed_of(d.live.config) == name]
+        ours = self.readers(name)
         for declared in ours:
             with self._minding(declared, is_its_work=False):
                 assert declared.live is not None

@@ -8,6 +8,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from sfg.catalog.errors import SfgError
+from sfg.catalog.trigger import Declared
 from sfg.controller.engine.attended import Attended
 from sfg.controller.engine.intake import Intake
 from sfg.controller.engine.sync import syncing
@@ -60,6 +61,7 @@ def firer_for(project: Attended) -> Iterator[Firer]:
 
 class _Post(NamedTuple):
     config: Polled
+    readers: list[Declared]
     stop: threading.Event
     thread: threading.Thread
 
@@ -74,14 +76,17 @@ class Sentry:
         self._keeper.firer.get_ready()
         self._keeper.tick(datetime.now(UTC))
         wanted = self._keeper.feeds()
+        readers = {name: self._keeper.readers(name) for name in wanted}
         for name, post in list(self._posts.items()):
-            if wanted.get(name) != post.config or not post.thread.is_alive():
+            # A new trigger needs its cursor now, or what next wakes the feed would be before it.
+            is_changed = (wanted.get(name), readers.get(name)) != (post.config, post.readers)
+            if is_changed or not post.thread.is_alive():
                 post.stop.set()
                 self._posts.pop(name).thread.join()
         for name in wanted.keys() - self._posts.keys():
             stop = threading.Event()
             thread = threading.Thread(target=partial(self._follow, name, wanted[name], stop))
-            self._posts[name] = _Post(wanted[name], stop, thread)
+            self._posts[name] = _Post(wanted[name], readers[name], stop, thread)
             thread.start()
 
     def _follow(self, name: str, config: Polled, stop: threading.Event) -> None:

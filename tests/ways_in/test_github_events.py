@@ -314,3 +314,16 @@ def test_under_watch_a_run_that_pushes_does_not_fire_its_own_trigger(github, tea
     polls = github.log.count("GET issues/events 304")
     until(lambda: github.log.count("GET issues/events 304") > polls + 3)
     assert (list(team.states().values()), list(github.pulls)) == (["succeeded"], [number])
+
+
+def test_a_trigger_that_joins_a_waiting_feed_takes_its_place_at_once(github, team, project):
+    first = written("github.issues", poll_seconds=86_400)
+    project.commit(
+        {"p.pipeline.yaml": {"id": "p", "stages": chain("true")}, "t.trigger.yaml": first}
+    )
+    team.push()
+    project.start("watch")
+    until(lambda: team.refs("refs/sfg/triggers/t"))
+    project.commit({"u.trigger.yaml": first | {"id": "u"}})
+    team.push()
+    until(lambda: team.refs("refs/sfg/triggers/u"), 30)

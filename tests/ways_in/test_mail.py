@@ -79,7 +79,7 @@ def test_no_message_is_lost_or_repeated_whatever_restarts(imap, project):
         {
             "p.pipeline.yaml": {"id": "p", "stages": chain('cp "$SFG_INPUT" input.json')},
             "a.trigger.yaml": trigger(imap.config(), "a"),
-            "b.trigger.yaml": trigger(imap.config(), "b", **{"from": "bob@example.org"}),
+            "b.trigger.yaml": trigger(imap.config(), "b", **{"from": "BOB@example.org"}),
         }
     )
     project.sfg("reconcile")

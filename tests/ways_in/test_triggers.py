@@ -14,9 +14,10 @@ import httpx2
 import pytest
 from standardwebhooks import Webhook
 
+from sfg.controller.cli import attending
 from sfg.controller.engine.attended import Attended
 from sfg.controller.sources.keeper import Keeper
-from sfg.controller.sources.sentry import firer_for
+from sfg.controller.sources.sentry import Sentry, firer_for
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store
 from support.project import need_samples, until
@@ -159,6 +160,31 @@ def test_watch_fires_a_schedule_that_is_committed_while_it_runs(project):
     project.start("watch")
     project.commit(files(n=timed("* * * * * *", overlap="skip")))
     until(lambda: "succeeded" in project.states().values())
+
+
+def test_watch_keeps_its_schedules_after_a_fault_of_any_kind(project, monkeypatch):
+    def failing_once(owner, name):
+        real = getattr(owner, name)
+
+        def fail(*_):
+            monkeypatch.setattr(owner, name, real)
+            raise KeyError(name)
+
+        monkeypatch.setattr(owner, name, fail)
+
+    project.commit(files(n=timed("@yearly")))
+    failing_once(Sentry, "__init__")
+    failing_once(Keeper, "tick")
+    said, leave = [], threading.Event()
+    attended = Attended(lambda: Store(Repository(project.path)), said.append, bool, leave)
+    with ThreadPoolExecutor() as pool:
+        keeping = pool.submit(attending._keep, attended, attending._for_triggers(attended), 0.01)
+        try:
+            until(lambda: keeping.done() or "refs/sfg/triggers/n" in project.refs())
+        finally:
+            leave.set()
+    keeping.result()
+    assert said == [f"A fault in sfg: KeyError('{name}')" for name in ("__init__", "tick")]
 
 
 def test_a_webhook_is_one_run_for_each_signed_event(project):
