@@ -15,6 +15,7 @@ class Reason(StrEnum):
 
     # A request that did not start.
     INVALID_REQUEST = "invalid_request", "Commit a fix to the request, and it starts."
+    UNFIT_EVENT = "unfit_event", "It is not tried again. `sfg triggers fire --event` fires by hand."
     INVALID_CATALOG = "invalid_catalog", "Commit a fix, and it starts. `sfg validate` lists faults."
     DUPLICATE_ID = "duplicate_id", "Rename or delete one of the files."
     UNSUPPORTED = "unsupported", "Remove what is named, or use a version of sfg that has it."

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from msgspec.structs import replace
+
 from sfg.catalog.names import slug
 from sfg.catalog.reasons import Reason
 from sfg.catalog.trigger import Schedule, TriggerFile
@@ -70,3 +72,9 @@ def request(
 def must_wait(judged: RunRecord) -> bool:
     """Whether the fault is not the event's, so that its run can start once that is mended."""
     return judged.state == "rejected" and judged.reason in _CURABLE
+
+
+def as_final(judged: RunRecord) -> RunRecord:
+    """No commit can mend an event, as one can a request's file."""
+    is_unfit = judged.reason == Reason.INVALID_REQUEST
+    return replace(judged, reason=Reason.UNFIT_EVENT) if is_unfit else judged

@@ -96,7 +96,10 @@ class Firer:
             )
         sender = one_line(event.sender, 200) if event and event.sender else author
         origin = Origin(route="trigger", author=sender, path=declared.path)
-        submission = from_node(run_id, Node.of(fields, declared.path))
+        # A fault in what the file says is the catalog's, and so can be mended.
+        own = {"pipeline", *trigger.request, *["task"] * trigger.has_task}
+        fields |= {key: Node.of(fields[key], declared.path) for key in own}
+        submission = from_node(run_id, Node.of(fields, "(event)"))
         return self._intake.judge(
             submission, origin, store.watched_tip(), self._sync.home, for_others=True
         )
@@ -112,7 +115,7 @@ class Firer:
                     f"Its run cannot start ({verdict.run.reason}): {verdict.run.message}"
                 )
             try:
-                self._intake.record(verdict)
+                self._intake.record(verdict._replace(run=rules.as_final(verdict.run)))
             except LostRaceError:
                 continue
             return True

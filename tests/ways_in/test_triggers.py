@@ -14,8 +14,10 @@ import httpx2
 import pytest
 from standardwebhooks import Webhook
 
+from sfg.catalog.errors import SfgError
 from sfg.controller.cli import attending
 from sfg.controller.engine.attended import Attended
+from sfg.controller.sources.feed import Event
 from sfg.controller.sources.keeper import Keeper
 from sfg.controller.sources.sentry import Sentry, firer_for
 from sfg.gitstore.repository import Repository
@@ -152,6 +154,19 @@ def test_a_broken_pipeline_holds_its_slot_back_and_a_disabled_trigger_forgets_it
     assert project.refs() == refs
     assert f"{run} succeeded" in project.sfg("triggers", "list").stdout
     assert project.json("triggers", "list")["triggers"][0]["errors"] == []
+
+
+def test_an_unfit_event_is_rejected_and_a_fault_in_the_file_holds_it_back(project):
+    schema = {"type": "object", "required": ["n"]}
+    stage = KEEP_INPUT | {"io": {"input": {"schema": schema}}}
+    project.commit(files(stage, a=hook(), b=hook() | {"request": {"allow_stages": "absent"}}))
+    with keeper_of(project) as keeper:
+        fit, faulty = keeper.firer.declared()
+        assert keeper.firer.fire(fit, "unfit", Event("1", {}))
+        with pytest.raises(SfgError, match=r"b\.trigger\.yaml.*absent"):
+            keeper.firer.fire(faulty, "held", Event("2", {"n": 1}))
+    assert runs(project) == ["unfit"]
+    assert project.status("unfit")["reason"] == "unfit_event"
 
 
 def test_watch_fires_a_schedule_that_is_committed_while_it_runs(project):
