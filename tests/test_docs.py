@@ -5,6 +5,8 @@ import pytest
 import yaml
 
 from sfg.catalog import datasets
+from sfg.catalog.connections import read_connections
+from sfg.catalog.findings import Report
 from sfg.catalog.manifest import Manifest
 from support.catalogs import findings
 from support.project import ROOT
@@ -44,6 +46,12 @@ def test_the_pipelines_and_settings_that_are_shown_validate():
             # Its target and its dataset are not shown.
             found = findings({f"evals/{shown.get('id')}.eval.yaml": block})
             assert {f.code for f in found} <= {"eval.invalid_target", datasets.INVALID}, block
+        elif "connections" in keys:
+            assert read_connections("connections.yaml", block.encode(), Report()), block
+        elif "enabled" in keys and "pipeline" in keys:
+            found = findings({"t.trigger.yaml": block})
+            unshown = {"trigger.unknown_pipeline", "trigger.unknown_task"}
+            assert {f.code for f in found} <= unshown, block
         elif keys & {"stages", *Manifest.model_fields} - {"branch"}:
             name = "p.pipeline.yaml" if "stages" in keys else "sfg.yaml"
             assert findings({name: block, **beside}) == [], block
