@@ -8,11 +8,10 @@ from sfg.catalog.agent_rules import Remark, read_agent
 from sfg.catalog.catalog import Catalog
 from sfg.catalog.connections_senders import FORMS, can_match
 from sfg.catalog.document import Node
-from sfg.catalog.findings import Report
+from sfg.catalog.findings import NOT_BUILT, Report
 from sfg.catalog.providers import HOSTS_OWN
 from sfg.catalog.text import one_line, suggestion
 from sfg.catalog.tree import is_present, resolve
-from sfg.catalog.unbuilt import CODE as NOT_BUILT
 
 _READS_SESSIONS = {"get_agent_session", "list_agent_sessions"}
 

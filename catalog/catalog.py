@@ -24,7 +24,6 @@ from sfg.catalog.plan import Plan
 from sfg.catalog.request import Request, Task, TaskFile, pull_request_in
 from sfg.catalog.text import listing, suggestion
 from sfg.catalog.tree import FileTree, is_present, resolve, within
-from sfg.catalog.unbuilt import warn_of_unbuilt
 
 Kind = Literal["pipeline", "task", "trigger"]
 
@@ -61,7 +60,6 @@ class Catalog:
         for name in (name for name in manifest.packs if not pack.exists(self.tree, name)):
             message = f"There is no pack `{name}`.{suggestion(name, pack.built_in_names())}"
             report.error(root.at("packs").key(name), "catalog.manifest_invalid", message)
-        warn_of_unbuilt(manifest, [root], report)
         self._manifest_root = root
         return manifest
 

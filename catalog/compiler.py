@@ -17,7 +17,6 @@ from sfg.catalog.pipeline import PipelineFile
 from sfg.catalog.plan import Plan, Stage, Stream
 from sfg.catalog.stage import Io, Requirement
 from sfg.catalog.tree import FileTree, UnreadableError
-from sfg.catalog.unbuilt import warn_of_unbuilt
 from sfg.catalog.versions import VersionRange
 
 _KINDS = ("system_prompt", "run", "ask")
@@ -74,7 +73,6 @@ def _compile(root: Node, sources: Sources, report: Report) -> Plan | None:
             _check_conditions(written, report)
             _check_verify(written, report)
         whole &= graph.check_routes(written, ids, report)
-        warn_of_unbuilt(written.stage, [written.entry, written.body], report)
     if header is None or not whole:
         return None
     if not gathered.stages:

@@ -2,6 +2,9 @@
 
 from typing import Literal, NamedTuple, Protocol
 
+NOT_BUILT = "catalog.not_built"
+"""For what Stageflow has in its formats, and sfg does not act on."""
+
 
 class Position(Protocol):
     @property

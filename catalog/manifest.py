@@ -23,6 +23,7 @@ from sfg.catalog.model import (
 )
 from sfg.catalog.notify import Receivers
 from sfg.catalog.providers import WELL_KNOWN, Api, ModelName, Provider, Variable
+from sfg.catalog.retention import Retention
 from sfg.catalog.text import suggestion
 from sfg.catalog.tree import resolve
 
@@ -225,6 +226,7 @@ class Manifest(Model):
     github: GitHub = Field(default_factory=GitHub)
     notify: Receivers = Field((), description="Who is told of gates, and of runs that end.")
     keep_runs: Count = Field(200, description="Older finished runs fold into the archive.")
+    retention: Retention = Field(default_factory=Retention)
     inbox: Literal["open", "signed", "off"] = "open"
     approvers: Any = None
     executor: Literal["local", "temporal"] = "local"

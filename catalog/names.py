@@ -4,6 +4,7 @@ import hashlib
 import re
 import unicodedata
 
+SIGNING_SECRET, RETIRED_SECRETS = "SFG_SIGNING_SECRET", "SFG_RETIRED_SECRETS"
 MANIFESTS = ("sfg.yaml", "sfg.yml", "stageflow.yaml", "stageflow.yml")
 DATASETS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
 SLUG = re.compile(r"[a-z0-9_][a-z0-9_-]{0,79}")

@@ -27,6 +27,8 @@ class Reason(StrEnum):
     MISSING_HOST = "missing_host", "`sfg doctor` checks every host that the project uses."
     NO_SANDBOX = "no_sandbox", "`sfg doctor` says how to get one. Or set `sandbox: auto`."
     DIRTY_CHECKOUT = "dirty_checkout", "Commit or stash the changes, then reconcile or retry."
+    CANNOT_FORK = "cannot_fork", "Fork from an earlier stage, or start anew with `sfg rerun`."
+    UNSIGNED_REQUEST = "unsigned_request", "Send it with a key that is listed, or commit it."
     BACKLOG_SKIPPED = "backlog_skipped", "To run it, raise its `generation`."
     RAN_ELSEWHERE = "ran_elsewhere", "`sfg sync --publish RUN` in that clone shares it."
 
@@ -94,6 +96,8 @@ class Reason(StrEnum):
         "push_refused",
         "Its work is in its holder's `refs/sfg-unpushed/`. Mend, then retry.",
     )
+    EXPIRED = "expired", "Only its summary is kept. To run it again, raise its `generation`."
+    PURGED = "purged", "Its content is gone for good. To run it again, raise its `generation`."
     BRANCH_NOT_UPDATED = "branch_not_updated", "If the branch has moved, run `sfg update RUN`."
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 
+from sfg.catalog.fork import Fork
 from sfg.catalog.manifest import BranchName, Labels
 from sfg.catalog.model import Amount, Count, Flag, Model, Text, Texts, matching
 
@@ -93,8 +94,7 @@ class Request(Model):
     )
     until: Text | None = Field(None, description="Wait for a person once this stage has ended.")
     event: dict[str, Any] | None = Field(None, description="What a trigger saw. Stages get it.")
-
-    fork: Any = None
+    fork: Fork | None = Field(None, description="Share another run's earlier stages.")
 
     @property
     def digest(self) -> str:

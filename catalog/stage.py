@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from sfg.catalog import writes
+from sfg.catalog.caching import Cache
 from sfg.catalog.checks import Check, QuestionKind, Recovery
 from sfg.catalog.hosts import HostName
 from sfg.catalog.manifest import Label, Placed, Sandbox, SecretName
@@ -140,8 +141,7 @@ class Body(Model):
     skips: Flag = Field(False, description="Its payload's `skip` says what is not needed, and why.")
     ignore: Writes = Field((), description="New files to leave out, as if git ignored them.")
     discard: Flag = Field(False, description="What it changes is not passed on.")
-
-    cache: Flag = False
+    cache: Cache = Field(False, description="Reuse an earlier result for the same inputs.")
 
 
 class Wiring(Model):

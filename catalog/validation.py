@@ -13,7 +13,7 @@ from sfg.catalog.compiler import check_body
 from sfg.catalog.consistency import UNUSED, check_pack
 from sfg.catalog.document import Node, load
 from sfg.catalog.evals import check_eval
-from sfg.catalog.findings import At, Finding, Report
+from sfg.catalog.findings import NOT_BUILT, At, Finding, Report
 from sfg.catalog.gather import Gatherer, Written, bind_stage_file
 from sfg.catalog.layout import Layout, manifests_in, read_layout
 from sfg.catalog.model import bind
@@ -23,8 +23,6 @@ from sfg.catalog.request import DecisionFile, Request
 from sfg.catalog.text import suggestion
 from sfg.catalog.tree import within
 from sfg.catalog.trigger import check_trigger
-from sfg.catalog.unbuilt import CODE as NOT_BUILT
-from sfg.catalog.unbuilt import FILE_KINDS, warn_of_unbuilt
 
 STRICT_CODES = (
     "agent.misplaced",
@@ -106,7 +104,7 @@ def _named(catalog: Catalog, paths: Sequence[str]) -> dict[str, str | None]:
 def _check(catalog: Catalog, path: str, kind: str | None, report: Report) -> None:
     if path in (*names.MANIFESTS, connections.PATH) and catalog.tree.paths().count(path):
         return
-    if kind in FILE_KINDS:
+    if kind == "function":
         report.warn(At(path), NOT_BUILT, f"`*.{kind}.yaml` is not built yet. It has no effect.")
         return
     if kind == "agent":
@@ -132,8 +130,7 @@ def _check(catalog: Catalog, path: str, kind: str | None, report: Report) -> Non
         case "run":
             _check_request(catalog, root, report)
         case "decision":
-            if decision := bind(DecisionFile, root, report, "decision.invalid_shape"):
-                warn_of_unbuilt(decision, [root], report)
+            bind(DecisionFile, root, report, "decision.invalid_shape")
         case _:
             _check_stage(root, report)
 
@@ -178,10 +175,9 @@ def _check_request(catalog: Catalog, root: Node, report: Report) -> None:
     if not layout.holds_requests(root.path):
         message = f"Only requests under {layout.runs[0]}/ start. Move it there to run it."
         report.warn(root, "request.misplaced", message)
-    if request := bind(Request, root, report, "request.invalid_shape"):
-        warn_of_unbuilt(request, [root], report)
-        if layout.holds_requests(root.path):
-            catalog.plan(request, root, report)
+    request = bind(Request, root, report, "request.invalid_shape")
+    if request and layout.holds_requests(root.path):
+        catalog.plan(request, root, report)
 
 
 def _check_routing(catalog: Catalog, report: Report) -> None:

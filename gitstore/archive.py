@@ -7,8 +7,8 @@ from datetime import datetime
 from sfg.catalog.text import count
 from sfg.gitstore.codec import encode, encode_over
 from sfg.gitstore.index import HEADER, Index, entry_path, mark_path, marks_of
+from sfg.gitstore.index_records import Folded, IndexHeader
 from sfg.gitstore.objects import Entry, Objects
-from sfg.gitstore.records import Folded, IndexHeader
 from sfg.gitstore.refs import Update
 from sfg.gitstore.repository import Repository
 

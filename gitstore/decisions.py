@@ -100,15 +100,12 @@ def _read(committed: Committed, path: str) -> DecisionEntry:
     from sfg.catalog.document import load
     from sfg.catalog.model import bind
     from sfg.catalog.request import DecisionFile
-    from sfg.catalog.unbuilt import unbuilt_keys
 
     report = Report()
     node = load(committed.tree, path, report, "decision.load_error")
     file = bind(DecisionFile, node, report, "decision.invalid_shape") if node else None
     if node is None or file is None or report.errors:
         raise SfgError(" ".join(f"Line {e.line}: {one_line(e.message)}" for e in report.errors[:3]))
-    for _, name in unbuilt_keys(file):
-        raise SfgError(f"This version of sfg cannot check its {name}.")
     answer = node.at("answer").words()
     return DecisionEntry(
         run=file.run, gate=file.gate, subject=file.subject, answer=answer, note=file.note

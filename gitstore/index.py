@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from sfg.gitstore.codec import UnreadableRecordError, read_record
-from sfg.gitstore.records import Folded, IndexHeader, RunRecord
+from sfg.gitstore.index_records import Folded, IndexHeader
+from sfg.gitstore.records import RunRecord
 from sfg.gitstore.repository import Repository
 
 HEADER = "index.json"

@@ -6,8 +6,9 @@ from datetime import datetime
 from sfg.gitstore import archive
 from sfg.gitstore.codec import read_record
 from sfg.gitstore.index import HEADER, entry_path
+from sfg.gitstore.index_records import Folded, IndexHeader
 from sfg.gitstore.mirror import Mirror
-from sfg.gitstore.records import Folded, IndexHeader, RunRecord
+from sfg.gitstore.records import RunRecord
 from sfg.gitstore.refs import Update
 
 

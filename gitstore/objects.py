@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -156,12 +156,19 @@ class Objects:
             raise _write_failed(error) from None
 
     def write_commit(
-        self, tree: str, parents: Sequence[str], message: str, when: datetime, by: Identity = SFG
+        self,
+        tree: str,
+        parents: Sequence[str],
+        message: str,
+        when: datetime,
+        by: Identity = SFG,
+        seal: Callable[[bytes], bytes] = bytes,
     ) -> str:
         signature = f"{by} {int(when.timestamp())} +0000"
         header = [f"tree {tree}", *(f"parent {parent}" for parent in dict.fromkeys(parents))]
         lines = [*header, f"author {signature}", f"committer {signature}", "", message, ""]
-        return self._write(ObjectType.COMMIT, "\n".join(lines).encode(errors="backslashreplace"))
+        content = "\n".join(lines).encode(errors="backslashreplace")
+        return self._write(ObjectType.COMMIT, seal(content))
 
 
 def _write_failed(error: Exception) -> ObjectError:

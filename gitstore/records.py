@@ -136,6 +136,15 @@ class Recipe(Struct, frozen=True, kw_only=True):
     commit: str | None
 
 
+class Source(Struct, frozen=True, kw_only=True):
+    """The attempt of another run whose work was taken over, at no cost."""
+
+    via: Literal["fork", "cache"]
+    run: str
+    stage: str
+    attempt: int
+
+
 class Attempt(Struct, frozen=True, kw_only=True, omit_defaults=True):
     number: int
     state: AttemptStatus
@@ -154,6 +163,9 @@ class Attempt(Struct, frozen=True, kw_only=True, omit_defaults=True):
     usage: Usage = field(default_factory=Usage)
     rechecks: int | None = None
     """After an update: the attempt whose work this one only checks again."""
+    source: Source | None = None
+    cache_key: str | None = None
+    """Under which a later attempt may take its work over."""
     blamed: str | None = None
     """A digest of the files that its verdict blames, as they were then."""
     exit_code: int | None = None
@@ -459,24 +471,6 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     def awaits_delivery(self) -> bool:
         is_wanted = self.base is not None and "deliver" in (self.request or {})
         return is_wanted and self.ended and not self.is_delivered
-
-
-class Folded(Struct, frozen=True, kw_only=True):
-    """What the index keeps of a run that has no ref."""
-
-    format: int = FORMAT
-    run: RunRecord
-    tip: str | None = None
-    """Its last commit. None for a run that is only in the clone that made it."""
-    logs: str | None = None
-    month: str | None = None
-    """The archive that has those commits."""
-
-
-class IndexHeader(Struct, frozen=True, kw_only=True):
-    format: int = FORMAT
-    shared: bool = False
-    """Whether this is a remote's index, and so names no local run."""
 
 
 class Announcement(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from sfg.catalog import unbuilt
 from sfg.catalog.findings import Finding
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.names import slug
@@ -17,7 +16,7 @@ from sfg.catalog.providers import WELL_KNOWN
 from sfg.catalog.reasons import Reason
 from sfg.catalog.request import Request, Task
 from sfg.catalog.submission import Submission
-from sfg.catalog.text import listing, printable, suggestion
+from sfg.catalog.text import printable, suggestion
 from sfg.gitstore import views
 from sfg.gitstore.records import Home, Origin, RunRecord, Totals
 
@@ -153,8 +152,6 @@ def labels_of(request: Request, plan: Plan) -> tuple[str, ...]:
 
 
 def _refusal(request: Request, plan: Plan, facts: Facts) -> Refusal | None:
-    if needs := unbuilt.needed_by(facts.manifest, plan, request):
-        return Refusal(Reason.UNSUPPORTED, f"This version of sfg cannot act on {listing(needs)}.")
     known = [*WELL_KNOWN, *facts.manifest.providers]
     for stage in plan.agents:
         provider = (stage.model or "").partition("/")[0]

@@ -22,7 +22,8 @@ from msgspec.structs import replace
 from sfg.catalog.manifest import Manifest
 from sfg.gitstore.archive import folding
 from sfg.gitstore.codec import encode
-from sfg.gitstore.records import Folded, RunRecord
+from sfg.gitstore.index_records import Folded
+from sfg.gitstore.records import RunRecord
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store
 

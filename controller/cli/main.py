@@ -14,13 +14,16 @@ from sfg.catalog.errors import SfgError
 from sfg.controller.cli import (
     agent_verbs,
     eval_verbs,
+    fork_verbs,
     mcp_verbs,
+    provenance_verbs,
     reading_verbs,
     secrets,
     service_verbs,
     session_verbs,
     tool_verbs,
     trigger_verbs,
+    upkeep_verbs,
 )
 from sfg.controller.cli import parameters as p
 from sfg.controller.cli import stage as stage_verbs
@@ -34,6 +37,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(reading_verbs.app)
+app.add_typer(provenance_verbs.app)
+app.add_typer(fork_verbs.app)
+app.add_typer(upkeep_verbs.app)
 app.add_typer(stage_verbs.app, name="stage")
 app.add_typer(secrets.app, name="secrets")
 agent_verbs.app.add_typer(session_verbs.app)

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 
 from sfg.controller.engine.sync import BATCH, Sync
 from sfg.gitstore import archive
-from sfg.gitstore.records import Folded, RunRecord
+from sfg.gitstore.index_records import Folded
+from sfg.gitstore.records import RunRecord
 from sfg.gitstore.refs import LostRaceError, Update
 from sfg.gitstore.remote import RemoteError
 from sfg.gitstore.store import Store

@@ -17,6 +17,7 @@ from sfg.catalog.mcp import Machine, Server
 from sfg.catalog.model import Model, bind
 from sfg.catalog.providers import Variable
 from sfg.catalog.tree import check_size
+from sfg.gitstore.seal import Keys
 
 _CODE = "secrets.invalid_file"
 
@@ -66,6 +67,10 @@ def put(section: Literal["secrets", "mcpServers"], name: str, value: object) -> 
 def variables() -> dict[str, str]:
     """Where every key and secret is looked up: the file, and then the environment."""
     return {**os.environ, **load().secrets}
+
+
+def sealing_keys() -> Keys:
+    return Keys.of(variables())
 
 
 THIS_MACHINE = Machine(lambda: load().servers, lambda program: shutil.which(program) is not None)

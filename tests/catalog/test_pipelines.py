@@ -224,16 +224,6 @@ def test_the_manifest_chooses_what_is_scanned():
     assert [error.path for error in errors] == ["ci/a.pipeline.yaml", "one.yaml"]
 
 
-def test_a_key_that_is_not_built_validates_with_a_warning():
-    files = stage(cache=True) | {"sfg.yaml": {"approvers": "x", "inbox": "signed"}}
-    assert findings(files) == []
-    assert [warning.message.split(" is ")[0] for warning in findings(files, "warning")] == [
-        "`cache`",
-        "`approvers`",
-        "`inbox: signed`",
-    ]
-
-
 def test_a_plan_survives_being_stored():
     schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
     condition = {"not": {"field": "n", "op": "eq", "value": 0}}

@@ -144,8 +144,6 @@ def test_a_request_cancelled_in_advance_never_runs(project, counted):
 @pytest.mark.parametrize(
     ("files", "fields", "reason", "named"),
     [
-        ({"sfg.yaml": {"approvers": "x"}}, {}, "unsupported", "`approvers` in the manifest"),
-        ({}, {"fork": "r0"}, "unsupported", "`fork` in the request"),
         ({}, {"task": {"checkout": "../other"}}, "unsupported", "`checkout: ../other`"),
         ({}, {"task": {"repository": "a/b", "ref": "x"}}, "unsupported", "`repository: a/b`"),
         ({}, {"base": "--nowhere"}, "unknown_base", "--nowhere"),
@@ -156,10 +154,6 @@ def test_a_run_that_cannot_be_honoured_is_refused_by_name(project, files, fields
     run = project.run(chain("true"), files, code=1, **fields)
     assert (run["state"], run["reason"]) == ("rejected", reason)
     assert named in run["message"]
-
-
-def test_a_stage_that_needs_what_is_not_built_is_refused_by_name(project):
-    assert "`cache` in stage s1" in project.run(chain("true", cache=True), code=1)["message"]
 
 
 def test_an_unknown_provider_is_refused_before_any_stage(project):

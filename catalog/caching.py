@@ -1,0 +1,5 @@
+"""A stage's `cache`."""
+
+from sfg.catalog.model import Flag
+
+Cache = Flag

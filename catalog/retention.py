@@ -1,0 +1,8 @@
+"""The manifest's `retention`: how long `sfg gc` lets finished runs keep their content."""
+
+from sfg.catalog.model import Count, Model
+
+
+class Retention(Model):
+    logs_days: Count | None = None
+    runs_days: Count | None = None
