@@ -1,5 +1,6 @@
 """A pipeline with everything resolved: what a run stores, and what the reconcilers read."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Literal
 
@@ -107,6 +108,8 @@ class Plan(Model):
     notes: tuple[str, ...] = ()
     """Files that every agent is given, where the catalog has them."""
     settings: dict[str, Any] = Field(default_factory=dict)
+    rulings: tuple[dict[str, Any], ...] = ()
+    """In a fork: those that its shared stages were given."""
 
     @cached_property
     def by_id(self) -> dict[str, Stage]:
@@ -142,7 +145,11 @@ class Plan(Model):
     def confined(self) -> "Plan":
         """With the sandbox required wherever it was left to the machine."""
         strict = {"sandbox": "required"}
-        stages = [s if s.sandbox == "off" else s.model_copy(update=strict) for s in self.stages]
+        return self.with_stages(
+            s if s.sandbox == "off" else s.model_copy(update=strict) for s in self.stages
+        )
+
+    def with_stages(self, stages: Iterable[Stage]) -> "Plan":
         # `model_copy` would keep what was cached of the old stages.
         kept = {name: getattr(self, name) for name in self.model_fields_set - {"stages"}}
         return Plan.model_construct(stages=tuple(stages), **kept)
