@@ -26,6 +26,10 @@ class Keys(NamedTuple):
         lines = variables.get(RETIRED_SECRETS, "").splitlines()
         return cls(current, tuple(filter(None, map(str.strip, lines))))
 
+    @property
+    def secrets(self) -> list[str]:
+        return [secret for secret in (self.current, *self.retired) if secret]
+
     def __repr__(self) -> str:
         return f"Keys({key_id(self.current) if self.current else None})"
 
@@ -40,11 +44,18 @@ class Keys(NamedTuple):
     def check(self, commit: bytes) -> Seal:
         if (found := _TRAILER.search(commit)) is None:
             return "unsealed"
-        secrets = {key_id(secret): secret for secret in (*self.retired, self.current) if secret}
+        secrets = {key_id(secret): secret for secret in self.secrets}
         if (secret := secrets.get(found[1].decode())) is None:
             return "unknown_key"
         expected = _mac(secret, commit[: found.start()]).encode()
         return "sealed" if hmac.compare_digest(expected, found[2]) else "broken"
+
+    def may_follow(self, commit: bytes) -> bool:
+        """With a secret, only a sealed commit is built on. Without one, only an unsealed one."""
+        return self.check(commit) == ("sealed" if self.current else "unsealed")
+
+
+NO_KEYS = Keys()
 
 
 def key_id(secret: str) -> str:

@@ -11,15 +11,18 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from sfg.catalog.errors import SfgError
 from sfg.catalog.text import one_line
 from sfg.gitstore.codec import encode, encode_over
 from sfg.gitstore.objects import TREE, Entry, Identity
 from sfg.gitstore.records import FORMAT, Gate, Home, InboxEntry, RunState, StageRecord
 from sfg.gitstore.refs import Update
+from sfg.gitstore.seal import NO_KEYS, Keys
 from sfg.gitstore.store import Letter, Store, Stored
 
 _SUBJECT_WIDTH = 100
 Changes = dict[str, Entry | bytes]
+Logs = dict[str, Entry]
 
 
 class Step(NamedTuple):
@@ -30,8 +33,8 @@ class Step(NamedTuple):
 
 
 class Writer:
-    def __init__(self, store: Store) -> None:
-        self._store, self._objects = store, store.objects
+    def __init__(self, store: Store, keys: Keys = NO_KEYS) -> None:
+        self._store, self._objects, self._keys = store, store.objects, keys
 
     def letter(
         self,
@@ -60,24 +63,30 @@ class Writer:
         notes: Sequence[str],
         now: datetime,
         letters: Sequence[Letter] = (),
+        pins: Sequence[str] = (),
     ) -> Step:
         """A request's arrival, or its second chance after a rejection.
 
         A run's first commit has no parent, so the code that it needs is pinned by the next one.
         """
-        run = state.run
-        tip = before.tip if before else None
-        changes: Changes = {"run.json": encode_over(self._previous(before, "run.json"), run)}
+        run, tip = state.run, before.tip if before else None
+        # A seal must not vouch for files that somebody has put beside a rejection.
+        kept = before if tip and self._may_follow(tip) else None
+        changes, logs, linked = self._changes(kept, state)
         if plan is not None:
             changes["pipeline.json"] = encode(plan)
-        tree = self._objects.write_tree(changes, tip)
-        commit = self._objects.write_commit(tree, [tip] if tip else [], _message(notes), now)
-        code = [run.catalog_commit, run.base] if plan is not None and run.base else []
+        tree, message = (
+            self._objects.write_tree(changes, kept.tip if kept else None),
+            _message(notes),
+        )
+        commit = self._commit(tree, [tip] if tip else [], message, now)
+        code = [run.catalog_commit, run.base, *linked, *pins] if plan and run.base else []
         if pinned := [*code, *(str(letter.origin.commit) for letter in letters)]:
             subject = f"Pin the code at {str(run.base)[:7]}" if code else "Keep the request"
-            commit = self._objects.write_commit(tree, [commit, *pinned], subject, now)
+            commit = self._commit(tree, [commit, *pinned], subject, now)
         moved = Update(self._store.run_ref(run.id), tip, commit)
-        return Step(Stored(commit, state), [moved, *consuming(letters)])
+        logged = [self._log_update(run.id, logs, message, now)] if logs else []
+        return Step(Stored(commit, state), [*logged, moved, *consuming(letters)])
 
     def save(
         self,
@@ -88,9 +97,39 @@ class Writer:
         letters: Sequence[Letter] = (),
     ) -> Step:
         """All that one pass decided, in one commit. The letters leave the inbox with it."""
-        run, old = state.run, before.state
+        run_id = state.run.id
+        if not self._may_follow(before.tip):
+            raise SfgError(f"The seal of {run_id} does not hold here. See `sfg verify {run_id}`.")
+        changes, logs, linked = self._changes(before, state)
+        further = [*linked, *(str(letter.origin.commit) for letter in letters)]
+        tree, message = self._objects.write_tree(changes, before.tip), _message(notes)
+        commit = self._commit(tree, [before.tip, *further], message, now)
+        logged = [self._log_update(run_id, logs, message, now)] if logs else []
+        moved = self._moved(before, commit)
+        return Step(Stored(commit, state), [*logged, moved, *consuming(letters)])
+
+    def vouch(self, before: Stored, now: datetime) -> Step:
+        """A seal on the run as it stands, whatever came before."""
+        subject = one_line(f"Sealed as it stands by {self._store.repo.user()}")
+        commit = self._commit(self._objects.tree_id(before.tip), [before.tip], subject, now)
+        return Step(Stored(commit, before.state), [self._moved(before, commit)])
+
+    def _may_follow(self, tip: str) -> bool:
+        return self._keys.may_follow(self._objects.commit(tip).read_raw())
+
+    def _commit(self, tree: str, parents: Sequence[str], message: str, now: datetime) -> str:
+        return self._objects.write_commit(tree, parents, message, now, seal=self._keys.sealed)
+
+    def _moved(self, before: Stored, commit: str) -> Update:
+        run = before.state.run
+        was_folded = run.ended and self._store.live_tip(run.id) is None
+        return Update(self._store.run_ref(run.id), None if was_folded else before.tip, commit)
+
+    def _changes(self, before: Stored | None, state: RunState) -> tuple[Changes, Logs, list[str]]:
+        """What differs in the run's tree and in that of its logs, and the code that is new to it."""
+        run, old = state.run, before.state if before else RunState(state.run)
         changes: Changes = {"run.json": encode_over(self._previous(before, "run.json"), run)}
-        logs: Changes = {}
+        logs: Logs = {}
         code = [*{run.result, run.updated} - {old.run.result, old.run.updated}]
         for stage_id, stage in state.stages.items():
             if stage is not (was := old.stages.get(stage_id)):
@@ -102,20 +141,14 @@ class Writer:
                 path = f"gates/{gate.id}.json"
                 changes[path] = encode_over(self._previous(before, path), gate)
                 code += set(_commits_of(gate)) - set(_commits_of(old.gates.get(gate.id)))
-        further = [*sorted(_not_yet_linked(code, old)), *(str(x.origin.commit) for x in letters)]
-
-        message = _message(notes)
-        tree = self._objects.write_tree(changes, before.tip)
-        commit = self._objects.write_commit(tree, [before.tip, *further], message, now)
-        was_folded = old.run.ended and self._store.live_tip(run.id) is None
-        moved = Update(self._store.run_ref(run.id), None if was_folded else before.tip, commit)
-        logged = [self._log_update(run.id, logs, message, now)] if logs else []
-        return Step(Stored(commit, state), [*logged, moved, *consuming(letters)])
+        return changes, logs, sorted(_not_yet_linked(code, old))
 
     def _previous(self, before: Stored | None, path: str) -> bytes | None:
         return self._objects.file(before.tip, path) if before else None
 
-    def _stage_files(self, before: Stored, stage: StageRecord, was: StageRecord | None) -> Changes:
+    def _stage_files(
+        self, before: Stored | None, stage: StageRecord, was: StageRecord | None
+    ) -> Changes:
         folder = f"stages/{stage.id}"
         bare = replace(
             stage, attempts=tuple(replace(a, envelope=None, verify=None) for a in stage.attempts)
@@ -134,17 +167,19 @@ class Writer:
                     files[f"{inside}/{name}"] = Entry(tree, TREE)
         return files
 
-    def _log_update(self, run_id: str, logs: Changes, message: str, now: datetime) -> Update:
+    def _log_update(self, run_id: str, logs: Logs, message: str, now: datetime) -> Update:
         ref = self._store.log_ref(run_id)
         tip = parent = self._store.repo.ref(ref)
         if tip is None and (folded := self._store.folded(run_id)) and folded.logs:
             parent = folded.logs if folded.logs in self._objects else None
-        tree = self._objects.write_tree(logs, parent)
+        # A fork takes over the names of logs that this clone may never have fetched.
+        here = {path: entry for path, entry in logs.items() if entry.id in self._objects}
+        tree = self._objects.write_tree(here, parent)
         commit = self._objects.write_commit(tree, [parent] if parent else [], message, now)
         return Update(ref, tip, commit)
 
 
-def _log_files(stage: StageRecord | None) -> dict[str, Entry]:
+def _log_files(stage: StageRecord | None) -> Logs:
     return {
         f"stages/{stage.id}/{attempt.number}/{name}": Entry(blob)
         for stage in filter(None, [stage])

@@ -9,6 +9,7 @@ from sfg.catalog.plan import Plan
 from sfg.controller.engine.executor import Executor
 from sfg.controller.engine.intents import Intent
 from sfg.controller.engine.observer import Observer
+from sfg.controller.engine.personal import sealing_keys
 from sfg.controller.engine.sync import Sync
 from sfg.controller.engine.tether import BranchRefusedError, Tether
 from sfg.gitstore import checkout, code, decisions
@@ -47,7 +48,7 @@ class Driver:
         manifest: Manifest,
         executor: Callable[[], Executor],
     ) -> None:
-        self._repo, self._writer, self._sync = store.repo, Writer(store), sync
+        self._repo, self._writer, self._sync = store.repo, Writer(store, sealing_keys()), sync
         self._observer, self._holder, self._lease = observer, holder, holder.lease
         self.stored, self._plan, self._manifest = stored, plan, manifest
         self._make_executor = executor

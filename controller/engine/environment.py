@@ -19,6 +19,7 @@ from sfg.gitstore.files import files_in
 from sfg.gitstore.objects import Identity
 from sfg.gitstore.redaction import Redactor
 from sfg.gitstore.repository import Repository
+from sfg.gitstore.seal import Keys
 from sfg.gitstore.snapshots import matching
 
 _PASSED = re.compile(
@@ -28,7 +29,7 @@ _PASSED = re.compile(
     r"|(JAVA|CARGO|RUSTUP|ANDROID|PNPM|VOLTA)_HOME|GO(ROOT|PATH)|(PYENV|RBENV|DOTNET)_ROOT|NVM_DIR"
     r"|XDG_(CACHE|CONFIG|DATA)_HOME|LD_LIBRARY_PATH"
 )
-_ALWAYS_SECRET = ("SFG_SIGNING_SECRET", "SFG_PUSH_TOKEN", "GITHUB_TOKEN", "GH_TOKEN")
+_ALWAYS_SECRET = ("SFG_PUSH_TOKEN", "GITHUB_TOKEN", "GH_TOKEN")
 _SECRET_SETTING = re.compile(
     r"""^\s*(?:export\s+)?\w*(?:KEY|TOKEN|SECRET\w*|PASS|PASSWORD)\s*=\s*["']?([^\s"']+)""",
     re.MULTILINE | re.IGNORECASE,
@@ -89,6 +90,7 @@ def known_secrets(repo: Repository, manifest: Manifest, plan: Plan | None = None
     lent = (login for host in hosts if (p := installed_profile(host)) and (login := p.login))
     presumed = [
         *(values.get(name, "") for name in keys),
+        *Keys.of(values).secrets,
         *redaction.credentials_in(proxies),
         *_in_copied_files(repo, manifest),
         *(secret for login in lent for secret in logins.secrets(login)),

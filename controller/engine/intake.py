@@ -19,7 +19,7 @@ from sfg.controller.engine import backlog
 from sfg.controller.engine.bases import Bases
 from sfg.controller.engine.observer import Observer
 from sfg.controller.engine.obstacles import obstacles
-from sfg.controller.engine.personal import THIS_MACHINE
+from sfg.controller.engine.personal import THIS_MACHINE, sealing_keys
 from sfg.controller.engine.sync import MOST_RACES, Sync
 from sfg.gitstore.intents import Committed
 from sfg.gitstore.records import Home, Origin, RequestEntry, RunRecord, RunState
@@ -184,7 +184,8 @@ class Intake:
                 return None
         before = store.load(run.id) if store.live_tip(run.id) else None
         written, notes = plan.written() if plan else None, [request.note(run)]
-        return Writer(store).admit(before, RunState(run), written, notes, _now(), letters)
+        writer = Writer(store, sealing_keys())
+        return writer.admit(before, RunState(run), written, notes, _now(), letters)
 
     def _commit(self, steps: Sequence[Step]) -> None:
         self._sync.record(steps)

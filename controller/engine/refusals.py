@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Manifest
 from sfg.controller.engine.observer import Observer
+from sfg.controller.engine.personal import sealing_keys
 from sfg.controller.engine.sync import Sync
 from sfg.gitstore import standing
 from sfg.gitstore.mirror import Mirror
@@ -40,7 +41,8 @@ def fail_if_final(store: Store, sync: Sync, observer: Observer, run_id: str) -> 
             )
             draft = Draft(store.plan(stored), stored.state, turn)
             conclusion.give_up(draft, refusal, ahead.record.totals)
-            step = Writer(store).save(stored, draft.decision().state, draft.notes, now)
+            writer = Writer(store, sealing_keys())
+            step = writer.save(stored, draft.decision().state, draft.notes, now)
             sync.mirror.push([Update(store.run_ref(run_id), ahead.theirs, step.stored.tip)])
             sync.mirror.follow()
             observer.recorded(step.stored, draft.notes)
