@@ -1,12 +1,16 @@
 """Reading the index: the mark of a store, and all that is left of the runs that have no ref."""
 
+import contextlib
 import zlib
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from sfg.gitstore.codec import UnreadableRecordError, read_record
-from sfg.gitstore.index_records import Folded, IndexHeader
+from msgspec.structs import replace
+
+from sfg.catalog.names import RUN_ID
+from sfg.gitstore.codec import UnreadableRecordError, decode, read_record
+from sfg.gitstore.index_records import GONE, Folded, IndexHeader, Mark
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.repository import Repository
 
@@ -21,15 +25,19 @@ class Runs(NamedTuple):
 
 
 class Index:
-    def __init__(self, repo: Repository, prefix: str) -> None:
-        self._repo, self._objects, self.prefix = repo, repo.objects, prefix
+    def __init__(self, repo: Repository, prefix: str, at: str | None = None) -> None:
+        """As its ref has it, or as the commit `at` does."""
+        self._repo, self._objects, self.prefix, self._at = repo, repo.objects, prefix, at
         self.ref = f"{prefix}meta/index"
         self._settled_at = lru_cache(1)(self._read_settled)
         self._shard_at = lru_cache(2 * _SHARDS)(self._read_shard)
 
     @property
     def tip(self) -> str | None:
-        return self._repo.ref(self.ref)
+        return self._at or self._repo.ref(self.ref)
+
+    def at(self, commit: str) -> "Index":
+        return Index(self._repo, self.prefix, commit)
 
     def header(self) -> IndexHeader | None:
         tip = self.tip
@@ -51,7 +59,39 @@ class Index:
         tip, path = self.tip, entry_path(run_id)
         if tip is None or self._objects.entry(tip, path) is None:
             return None
-        return read_record(self._objects, tip, path, Folded, self.ref)
+        entry = read_record(self._objects, tip, path, Folded, self.ref)
+        return replace(entry, tip=None) if entry.tip == GONE else entry
+
+    @property
+    def marks_id(self) -> str | None:
+        """It changes whenever a run loses content. None if none has."""
+        found = self._objects.entry(tip, "erased") if (tip := self.tip) else None
+        return found.id if found else None
+
+    def mark_file(self, run_id: str) -> bytes | None:
+        """A line of JSON, and then the seal if it has one."""
+        return self._objects.file(tip, erased_path(run_id)) if (tip := self.tip) else None
+
+    def mark(self, run_id: str) -> Mark | None:
+        """A damaged one counts for nothing."""
+        with contextlib.suppress(UnreadableRecordError):
+            if content := self.mark_file(run_id):
+                mark = decode(content.partition(b"\n")[0], Mark, self.ref)
+                return mark if mark.run == run_id else None
+        return None
+
+    def marks(self) -> dict[str, Mark]:
+        found = self._objects.walk(tip, "erased") if (tip := self.tip) else ()
+        names = filter(RUN_ID.fullmatch, (path.rpartition("/")[2] for path, _ in found))
+        return {mark.run: mark for mark in map(self.mark, names) if mark}
+
+    def supersedes(self, other: "Index") -> bool:
+        """Whether this is a rewrite that has all the other's runs, and so no state is lost."""
+        with contextlib.suppress(UnreadableRecordError):
+            new, old = self.header(), other.header()
+            if new and old and new.shared and old.shared and new.rewrites > old.rewrites:
+                return {*other.ids()} <= {*self.ids()} and {*other.marks()} <= {*self.marks()}
+        return False
 
     def ids(self) -> Iterator[str]:
         found = self._objects.walk(tip, "folded") if (tip := self.tip) else ()
@@ -94,6 +134,10 @@ def marks_of(run: RunRecord) -> list[str]:
 
 def entry_path(run_id: str) -> str:
     return f"folded/{_shard(run_id)}/{run_id}.json"
+
+
+def erased_path(run_id: str) -> str:
+    return f"erased/{_shard(run_id)}/{run_id}"
 
 
 def mark_path(mark: str) -> str:
