@@ -87,6 +87,11 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Attempt = Annotated[int | None, Option(help="Which attempt. Default: the last.", metavar="N")]
 Continue = Annotated[bool, Option("--continue", help="Act on it here, and drive the run on.")]
 NewId = Annotated[str | None, Option("--id", help="The new run's id.", metavar="ID")]
+Task = Annotated[str | None, Option("--task", help="A task's file or id.", metavar="FILE")]
+Goal = Annotated[str | None, Option("--goal", help="The task, in a sentence.", metavar="TEXT")]
+Inputs = Annotated[
+    list[str] | None, Option("--input", help="A value of the task's input.", metavar="KEY=VALUE")
+]
 Dirty = Annotated[bool, Option("--dirty", help="Use the working tree as it stands.")]
 Detach = Annotated[bool, Option("--detach", help="Leave it in the inbox for a controller.")]
 Allow = Annotated[

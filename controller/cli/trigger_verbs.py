@@ -21,12 +21,9 @@ def list_triggers(as_json: p.Json = False) -> None:
 @app.command()
 def fire(
     trigger: Annotated[str, Argument(help="A trigger's id.")],
-    task: Annotated[str | None, Option(help="A task's file or id.", metavar="FILE")] = None,
-    goal: Annotated[str | None, Option(help="The task, in a sentence.", metavar="TEXT")] = None,
-    inputs: Annotated[
-        list[str] | None,
-        Option("--input", help="A value of the task's input.", metavar="KEY=VALUE"),
-    ] = None,
+    task: p.Task = None,
+    goal: p.Goal = None,
+    inputs: p.Inputs = None,
     event: Annotated[
         str | None, Option(help="An event to try it with, as an object.", metavar="JSON")
     ] = None,
