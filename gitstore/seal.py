@@ -30,8 +30,12 @@ class Keys(NamedTuple):
     def secrets(self) -> list[str]:
         return [secret for secret in (self.current, *self.retired) if secret]
 
+    @property
+    def ids(self) -> list[str]:
+        return [key_id(secret) for secret in self.secrets]
+
     def __repr__(self) -> str:
-        return f"Keys({key_id(self.current) if self.current else None})"
+        return f"Keys{self.ids}"
 
     def sealed(self, commit: bytes) -> bytes:
         """The commit's content with the trailer, or as it is if there is no secret."""

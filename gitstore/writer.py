@@ -105,14 +105,21 @@ class Writer:
         tree, message = self._objects.write_tree(changes, before.tip), _message(notes)
         commit = self._commit(tree, [before.tip, *further], message, now)
         logged = [self._log_update(run_id, logs, message, now)] if logs else []
-        moved = self._moved(before, commit)
+        was_folded = before.state.run.ended and self._store.live_tip(run_id) is None
+        moved = Update(self._store.run_ref(run_id), None if was_folded else before.tip, commit)
         return Step(Stored(commit, state), [*logged, moved, *consuming(letters)])
 
-    def vouch(self, before: Stored, now: datetime) -> Step:
-        """A seal on the run as it stands, whatever came before."""
-        subject = one_line(f"Sealed as it stands by {self._store.repo.user()}")
-        commit = self._commit(self._objects.tree_id(before.tip), [before.tip], subject, now)
-        return Step(Stored(commit, before.state), [self._moved(before, commit)])
+    def vouch(self, good: Stored, tip: str, now: datetime) -> Step:
+        """Seal the run as that commit has it, whatever came before.
+
+        Any later ones, up to `tip`, stay as a further parent, so that every clone can fast-forward.
+        """
+        store, run_id = self._store, good.state.run.id
+        done = "Sealed as it stands" if tip == good.tip else f"Restored to {good.tip[:7]}"
+        subject = one_line(f"{done} by {store.repo.user()}")
+        commit = self._commit(self._objects.tree_id(good.tip), [good.tip, tip], subject, now)
+        moved = Update(store.run_ref(run_id), store.live_tip(run_id) and tip, commit)
+        return Step(Stored(commit, good.state), [moved])
 
     def _may_follow(self, tip: str) -> bool:
         return self._keys.may_follow(self._objects.commit(tip).read_raw())
@@ -120,13 +127,8 @@ class Writer:
     def _commit(self, tree: str, parents: Sequence[str], message: str, now: datetime) -> str:
         return self._objects.write_commit(tree, parents, message, now, seal=self._keys.sealed)
 
-    def _moved(self, before: Stored, commit: str) -> Update:
-        run = before.state.run
-        was_folded = run.ended and self._store.live_tip(run.id) is None
-        return Update(self._store.run_ref(run.id), None if was_folded else before.tip, commit)
-
     def _changes(self, before: Stored | None, state: RunState) -> tuple[Changes, Logs, list[str]]:
-        """What differs in the run's tree and in that of its logs, and the code that is new to it."""
+        """What differs in the run's tree and in that of its logs, and the code that is new."""
         run, old = state.run, before.state if before else RunState(state.run)
         changes: Changes = {"run.json": encode_over(self._previous(before, "run.json"), run)}
         logs: Logs = {}

@@ -22,6 +22,7 @@ from sfg.controller.engine.intake import Intake
 from sfg.controller.engine.intents import Forge, Intent, Intents
 from sfg.controller.engine.observer import Observer
 from sfg.controller.engine.salvage import clear_abandoned
+from sfg.controller.engine.sealing import Doubts, is_vouched_for
 from sfg.controller.engine.slots import Slots
 from sfg.controller.engine.sync import Sync, syncing
 from sfg.gitstore.codec import UnreadableRecordError
@@ -58,6 +59,7 @@ class Controller:
         """For the next run that is taken. Each has its own, which dies when the run is left."""
         self.intake = Intake(store, sync, observer, backlog, labels)
         self._intents = Intents(store, sync, self.intake, observer)
+        self.doubts = Doubts(store)
         self._fitness = Fitness(store, sync, observer, labels)
         self._news: SimpleQueue[News | None] = SimpleQueue()
         self._executors = Executors(store, host, self._news.put, observer.notice)
@@ -239,9 +241,13 @@ class Controller:
             if not self._fitness.may_take(run_id, holder.lease):
                 return
             stored = store.load(run_id)
-            run, plan = stored.state.run, store.plan(stored)
+            run = stored.state.run
             if run.lease != holder.lease and store.is_held(run):
                 return
+            if why := self.doubts.about(stored):
+                self._leave_alone(run_id, why)
+                return
+            plan = store.plan(stored)
             manifest = self.intake.catalog(run.catalog_commit).manifest
             check_conversations(store, stored.state)
         except (UnreadableRecordError, ObjectError) as error:
@@ -259,6 +265,11 @@ class Controller:
         self._drivers[run_id] = Driver(
             store, self.sync, self._observer, holder, stored, plan, manifest, executor
         )
+
+    def _leave_alone(self, run_id: str, why: str) -> None:
+        if self._only:
+            raise SfgError(f"The run {run_id} cannot go on here. {why}")
+        self._observer.notice(f"The run {run_id} is left alone. {why}")
 
     def _advance(self) -> bool:
         """Give each run a turn, oldest first. True if one left, and so made room for another."""
@@ -294,13 +305,15 @@ class Controller:
     def _room_for(self, driver: Driver, place: int, allowed: int) -> Room:
         today = str(day_of(datetime.now(UTC)))
         days = (run.totals.by_day for run in self._runs.values() if run.id != driver.run.id)
+        teachers = (run for run in self._runs.values() if run.recipes)
+        believed = (run for run in teachers if is_vouched_for(self._store, run.id))
         is_willing = not self.stopping and driver.run.id not in self._unfit
         return Room(
             may_work=is_willing and (driver.held or place < self._limits.runs),
             slots=max(allowed - self._busy(), 0),
             patience=self._patience,
             others_today=sum((spent[today] for spent in days if today in spent), Usage()),
-            recipes=recipes.known_to(driver.run, self._runs.values()),
+            recipes=recipes.known_to(driver.run, believed),
         )
 
     def _wait(self) -> None:

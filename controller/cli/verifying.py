@@ -1,0 +1,108 @@
+"""`sfg verify RUN` and `sfg seal RUN`."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import typer
+
+from sfg.catalog.errors import SfgError
+from sfg.catalog.names import SIGNING_SECRET
+from sfg.catalog.text import count, listing, one_line
+from sfg.controller.cli.terminal import paint, say, say_json, table, warn
+from sfg.controller.engine.personal import sealing_keys
+from sfg.controller.engine.sync import syncing
+from sfg.gitstore.audit import Audit, Fault, audit
+from sfg.gitstore.seal import key_id
+from sfg.gitstore.signoffs import Signoff
+from sfg.gitstore.store import Store
+from sfg.gitstore.writer import Writer
+
+_PROOFS = {
+    "signature": "signed",
+    "forge": "the forge vouched for the login",
+    "request": "granted in the request",
+    "none": "not verified",
+}
+_MOST_FILES = 8
+
+
+def verify(store: Store, run_id: str, *, require_signed: bool, as_json: bool) -> None:
+    found = audit(store, run_id, sealing_keys(), require_signed=require_signed)
+    say_json(found) if as_json else say(*_account(found))
+    if not found.ok:
+        raise typer.Exit(1)
+
+
+def _account(found: Audit) -> Iterator[str]:
+    commits = count(found.commits, "commit")
+    if not found.ok:
+        yield f"{found.run}: {paint('not verified', 'red')}"
+    elif found.sealed:
+        yield f"{found.run}: {paint('verified', 'green')}"
+        yield f"  {commits}, sealed with {listing(found.keys)}."
+        if found.unsealed_commits:
+            yield f"  {found.unsealed_commits} had no seal, and were vouched for afterwards."
+    else:
+        yield f"{found.run}: {paint('whole, but not sealed', 'yellow')}"
+        yield f"  {commits}, which anyone who can write to the ref could have made."
+    if found.first_bad:
+        yield from _about(found.run, found.first_bad)
+    yield from table([_row(said) for said in found.decisions], "  ")
+    for problem in found.problems[bool(found.first_bad) :]:
+        yield f"  {one_line(problem, 1000)}"
+
+
+def _about(run_id: str, fault: Fault) -> Iterator[str]:
+    yield f"  {fault.message}"
+    if fault.subject:
+        yield f"  Its subject: {fault.subject}"
+    if fault.changes:
+        named, more = fault.changes[:_MOST_FILES], len(fault.changes[_MOST_FILES:])
+        yield f"  It writes {listing([*named, f'{more} more'] if more else named)}."
+    if fault.kind == "broken" and fault.last_good:
+        yield f"  `sfg seal {run_id} --restore` goes back to the commit before it."
+
+
+def _row(said: Signoff) -> list[str]:
+    proof = "does not hold" if said.problem else _PROOFS[said.proof]
+    return [*(one_line(text, 80) for text in (said.gate, said.answer, said.by or "")), proof]
+
+
+def seal(store: Store, run_id: str, *, restore: bool = False, as_json: bool) -> None:
+    keys = sealing_keys()
+    if keys.current is None:
+        raise SfgError(f"There is no secret to seal with. Run `sfg secrets set {SIGNING_SECRET}`.")
+    found, key = audit(store, run_id, keys), key_id(keys.current)
+    is_due = restore or not found.sealed or found.keys[-1] != key
+    if is_due:
+        good = store.load(run_id, _to_restore(found) if restore else _to_seal(found))
+        if not restore and store.is_held(good.state.run):
+            raise SfgError(f"A controller holds {run_id}. Stop it, or wait for the run.")
+        if store.is_published(good.state.run):
+            raise SfgError(f"{run_id} is published, and so is final.")
+        with syncing(store, warn) as sync:
+            sync.record(
+                [Writer(store, keys).vouch(good, found.tip, datetime.now(UTC))], durable=True
+            )
+    if as_json:
+        say_json({"run": run_id, "key": key, "changed": is_due})
+    elif restore:
+        say(f"{run_id} is back at {good.tip[:12]}. See `sfg status {run_id}`.")
+    else:
+        say(f"{run_id} is {'now' if is_due else 'already'} sealed with {key}.")
+
+
+def _to_seal(found: Audit) -> str:
+    if (fault := found.first_bad) and fault.kind != "unknown_key":
+        raise SfgError(f"{fault.message} A seal would hide that. See `sfg verify {found.run}`.")
+    return found.tip
+
+
+def _to_restore(found: Audit) -> str:
+    if found.first_bad is None:
+        raise SfgError(f"No commit of {found.run} is bad, so there is nothing to undo.")
+    if found.first_bad.kind == "damaged":
+        raise SfgError(f"{found.first_bad.message} Fetch the run into a new clone.")
+    if found.first_bad.last_good is None:
+        raise SfgError(f"No seal of {found.run} holds here, so there is nothing to go back to.")
+    return found.first_bad.last_good

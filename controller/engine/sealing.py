@@ -1,0 +1,46 @@
+"""Which runs a controller believes, given the secrets that it has."""
+
+from sfg.catalog.names import SIGNING_SECRET
+from sfg.controller.engine.personal import sealing_keys
+from sfg.gitstore.store import Store, Stored
+
+
+def missing_secret(store: Store) -> str | None:
+    """Unsealed state could be forged by whoever can push, and approvals along with it."""
+    if store.remote and store.watched_layout().has_approvers and not sealing_keys().current:
+        return (
+            f"With `approvers` and a remote, only a controller that has {SIGNING_SECRET} works on "
+            "remote runs. Set it, or use `sfg run --detach` and leave the run to one that has."
+        )
+    return None
+
+
+def is_vouched_for(store: Store, run_id: str) -> bool:
+    """Whether what the run's record says may reach another run."""
+    keys, tip = sealing_keys(), store.tip(run_id)
+    if keys.current is None:
+        return True
+    return tip is not None and keys.may_follow(store.objects.commit(tip).read_raw())
+
+
+class Doubts:
+    """The runs that this controller will not go on with. Each tip is audited once."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._known: dict[str, tuple[object, str | None]] = {}
+        self.refused: dict[str, str] = {}
+        """Why, by run. A run that is only left to a controller with the secret is not here."""
+
+    def about(self, stored: Stored) -> str | None:
+        from sfg.gitstore.audit import distrust
+
+        keys, run_id = sealing_keys(), stored.state.run.id
+        seen, why = self._known.pop(run_id, (None, None))
+        self.refused.pop(run_id, None)
+        if seen != (stored.tip, keys):
+            why = distrust(self._store, stored, keys)
+        if why is not None:
+            self._known[run_id] = (stored.tip, keys), why
+            self.refused |= {run_id: why} if keys.current else {}
+        return why
