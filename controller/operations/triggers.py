@@ -21,7 +21,9 @@ from sfg.controller.sources.firing import Firer
 from sfg.controller.tools.tool import Arguments
 from sfg.gitstore import triggers
 
-_UNMERGED = {"fires": False}
+_NO_CAVEAT = {"caveat": None}
+"""Nothing is left to say there, but callers read the key."""
+_UNMERGED = {"fires": False, **_NO_CAVEAT}
 
 
 class OfTrigger(Arguments):
@@ -66,14 +68,14 @@ def list_triggers(caller: Caller, _: Arguments) -> dict[str, Any]:
     """List the triggers, each with its last and next firing, and what is wrong with it."""
     catalog = Draft(caller).catalog
     found = [_described(caller, catalog, path) for path in catalog.files("trigger")]
-    return {"triggers": found}
+    return {"triggers": found, "fires": any(each["fires"] for each in found), **_NO_CAVEAT}
 
 
 @operation(OfTrigger)
 def get_trigger(caller: Caller, args: OfTrigger) -> dict[str, Any]:
     """Show a trigger, with its YAML as it is written."""
     path = _path(caller, draft := Draft(caller), args.id)
-    return _described(caller, draft.catalog, path) | {"content": draft.text(path)}
+    return _described(caller, draft.catalog, path) | {"content": draft.text(path), **_NO_CAVEAT}
 
 
 @operation(NewFile)
