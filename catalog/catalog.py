@@ -165,12 +165,19 @@ class Catalog:
         report.error(reference, code, f"There is no {kind} `{name}`.{hint}")
         return None
 
-    def plan(self, request: Request, node: Node, into: Report) -> Plan | None:
-        """What the request would run, or None after reporting every reason why it cannot."""
+    def plan(
+        self, request: Request, node: Node, into: Report, stored: Plan | None = None
+    ) -> Plan | None:
+        """What the request would run, or None after reporting every reason why it cannot.
+
+        `stored` is for a fork that names no pipeline.
+        """
         report = Report()
         report.absorb(self.manifest_report)
-        path = self.locate("pipeline", node.at("pipeline"), report)
-        plan = self.pipeline(path, report) if path else None
+        plan = stored
+        if request.pipeline is not None:
+            path = self.locate("pipeline", node.at("pipeline"), report)
+            plan = self.pipeline(path, report) if path else None
         task, task_node = self._task(request, node, report)
         if plan is not None and task is not None:
             fitted = _fit_input(task, task_node, plan, report)

@@ -5,7 +5,7 @@ import json
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, ValidationInfo
 
 from sfg.catalog.fork import Fork
 from sfg.catalog.manifest import BranchName, Labels
@@ -58,6 +58,12 @@ def _grantable(classes: tuple[str, ...]) -> tuple[str, ...]:
     return named
 
 
+def _needed_without_fork(pipeline: str | None, info: ValidationInfo) -> str | None:
+    if pipeline is None and info.data.get("fork", "invalid") is None:
+        raise ValueError("is required")
+    return pipeline
+
+
 def pull_request_in(base: object) -> int | None:
     """The number in a `base` such as `refs/pull/7/head`."""
     found = re.fullmatch(r"(?:[\w.-]+/)*pull/([0-9]{1,15})/\w+", str(base))
@@ -67,7 +73,10 @@ def pull_request_in(base: object) -> int | None:
 class Request(Model):
     """`runs/<id>.run.yaml`: asks for one run of a pipeline."""
 
-    pipeline: Text = Field(description="A pipeline's id or path.")
+    fork: Fork | None = Field(None, description="Share another run's earlier stages.")
+    pipeline: Annotated[Text | None, AfterValidator(_needed_without_fork)] = Field(
+        None, validate_default=True, description="A pipeline's id or path."
+    )
     task: (
         Annotated[
             Annotated[Task, Tag("[inline]")] | Annotated[Text, Tag("[named]")],
@@ -94,7 +103,6 @@ class Request(Model):
     )
     until: Text | None = Field(None, description="Wait for a person once this stage has ended.")
     event: dict[str, Any] | None = Field(None, description="What a trigger saw. Stages get it.")
-    fork: Fork | None = Field(None, description="Share another run's earlier stages.")
 
     @property
     def digest(self) -> str:

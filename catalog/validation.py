@@ -176,7 +176,8 @@ def _check_request(catalog: Catalog, root: Node, report: Report) -> None:
         message = f"Only requests under {layout.runs[0]}/ start. Move it there to run it."
         report.warn(root, "request.misplaced", message)
     request = bind(Request, root, report, "request.invalid_shape")
-    if request and layout.holds_requests(root.path):
+    # A fork's task is in its run, which only admission can see.
+    if request and request.fork is None and layout.holds_requests(root.path):
         catalog.plan(request, root, report)
 
 

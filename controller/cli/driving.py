@@ -138,7 +138,7 @@ def start(
     store: Store, running: Controller, verdict: Verdict, *, detach: bool, as_json: bool
 ) -> None:
     """Record a run that someone has asked for here: as this controller's, or in the inbox."""
-    record, plan = verdict
+    record, plan = verdict.run, verdict.plan
     if admission.is_taken(store, record.id):
         raise SfgError(f"There is a run `{record.id}` already. Choose another --id.")
     if plan is None:
