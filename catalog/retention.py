@@ -6,3 +6,5 @@ from sfg.catalog.model import Count, Model
 class Retention(Model):
     logs_days: Count | None = None
     runs_days: Count | None = None
+    sessions_days: Count | None = None
+    evals_days: Count | None = None

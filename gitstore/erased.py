@@ -27,7 +27,7 @@ def summary(store: Store, run_id: str) -> RunRecord | None:
 def check_logs(store: Store, run_id: str, attempt: Attempt) -> None:
     """Git may have them until it prunes, but they must not seem to be kept."""
     mark = mark_of(store, run_id)
-    if mark and attempt.started_at.timestamp() <= mark.ended_at.timestamp():
+    if mark and mark.covers(attempt.started_at):
         raise NotFoundError(
             f"The logs of {run_id} expired on {day_of(mark.at)}. `sfg show {run_id}` still has "
             "what its stages handed on."
@@ -46,7 +46,11 @@ def indexes(store: Store, home: Home) -> list[Index]:
     if home == "local":
         return [store.own_index, *[store.index] * (not is_shared)]
     # The two differ until this clone has followed, and while the remote has lost state.
-    return [*[store.index] * is_shared, *[Index(store.repo, store.mirror)] * bool(store.remote)]
+    return [*[store.index] * is_shared, *[remote_index(store)] * bool(store.remote)]
+
+
+def remote_index(store: Store) -> Index:
+    return Index(store.repo, store.mirror)
 
 
 def gravest(marks: Iterable[Mark | None]) -> Mark | None:

@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from sfg.catalog.errors import SfgError
 from sfg.gitstore.codec import read_record
-from sfg.gitstore.records import RunRecord
+from sfg.gitstore.erased import is_summary
+from sfg.gitstore.records import RunRecord, RunState
 from sfg.gitstore.stats import By, Sample, Stats, samples_of, summarize
 from sfg.gitstore.store import Store
 from sfg.gitstore.views import day_of
@@ -53,6 +54,10 @@ class History:
         return summarize(samples, by, since, today, left_out)
 
     def _samples(self, run: RunRecord) -> list[Sample]:
+        if is_summary(run):
+            # Its stages are gone. More attempts than stages means that one was not a first try.
+            tries = 1 + (run.totals.attempts > run.totals.stages_ended)
+            return [sample._replace(attempts=tries) for sample in samples_of(RunState(run), {})]
         if (known := self._known.get(run.id)) is None or known[0] != run:
             tip, state = self._store.load(run.id)
             plan = read_record(self._store.objects, tip, "pipeline.json", _Roles, run.id)

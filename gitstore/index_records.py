@@ -52,3 +52,6 @@ class Mark(Struct, frozen=True, kw_only=True):
     @property
     def is_whole(self) -> bool:
         return self.loss != "logs"
+
+    def covers(self, moment: datetime) -> bool:
+        return moment.timestamp() <= self.ended_at.timestamp()

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from sfg.gitstore import archive
+from sfg.gitstore import archive, erased
 from sfg.gitstore.codec import read_record
+from sfg.gitstore.eraser import Eraser
 from sfg.gitstore.index import HEADER, entry_path
 from sfg.gitstore.index_records import Folded, IndexHeader
 from sfg.gitstore.mirror import Mirror
@@ -27,13 +28,13 @@ def join(mirror: Mirror, tombstones: Sequence[RunRecord], now: datetime) -> None
         index = archive.index_commit(store.objects, theirs, entries, now, shared=True)
         mirror.push([Update(store.index.ref, theirs, index)])
     own = {f"archive/{name}": tip for name, tip in repo.refs(f"{store.prefix}archive/").items()}
-    if store.index.has_runs:
-        own["meta/index"] = str(store.index.tip)
     moves: dict[str, str | None] = {}
     for name, tip in own.items():
         aside = store.own_index.prefix + name
         moves[aside] = archive.combined(repo, repo.ref(aside), tip, now)
         moves[store.prefix + name] = None
+    if store.index.has_runs or store.index.marks_id:
+        moves[store.own_index.ref] = archive.combined_index(repo, store.own_index, store.index, now)
     mirror.set_refs(moves | {store.index.ref: index})
     mirror.follow()
 
@@ -41,7 +42,8 @@ def join(mirror: Mirror, tombstones: Sequence[RunRecord], now: datetime) -> None
 def restore_index(mirror: Mirror, now: datetime) -> None:
     store = mirror.store
     theirs = store.on_remote(store.index.ref)
-    both = archive.combined(store.repo, theirs, str(store.index.tip), now)
+    joined = archive.combined_index(store.repo, erased.remote_index(store), store.index, now)
+    both = Eraser(store, store.index.at(joined).marks()).target("meta/index", joined)
     strays = (Update(ref, tip, None) for ref, tip in mirror.remote.tips(f"{store.mirror}*").items())
     mirror.push([Update(store.index.ref, theirs, both), *strays])
     mirror.set_refs({store.index.ref: both, f"{store.mirror}overwritten": None})

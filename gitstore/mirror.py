@@ -7,10 +7,11 @@ import contextlib
 import fcntl
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
-from sfg.gitstore import archive, holders, standing
+from sfg.gitstore import archive, erased, holders, standing
+from sfg.gitstore.eraser import Eraser
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.refs import LostRaceError, Refs, Update
 from sfg.gitstore.remote import MissingRefError, RefusedError, Remote, RemoteError
@@ -24,7 +25,15 @@ _BRANCHES = "refs/heads/"
 
 
 class Mirror:
-    def __init__(self, store: Store, refs: Refs, notice: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        refs: Refs,
+        notice: Callable[[str], None],
+        sweep: Callable[[], object] = lambda: None,
+    ) -> None:
+        """`sweep` acts on the marks of erased runs, whenever new ones may have come."""
+        self._sweep = sweep
         self.store, self._repo, self._refs, self._notice = store, store.repo, refs, notice
         self.remote = Remote(store.repo, str(store.remote), notice)
         named = store.layout.branch
@@ -88,7 +97,11 @@ class Mirror:
             self.remote.fetch([f"+{refs}:{store.mirrored(refs)}"])
             if not store.index.is_shared:
                 return
-            for name, theirs in self._repo.refs(f"{store.mirror}archive/").items():
+            # An older sfg may have put erased runs back there.
+            eraser = Eraser(store, erased.marks_in(erased.indexes(store, "remote")))
+            for name, tip in self._repo.refs(f"{store.mirror}archive/").items():
+                if (theirs := eraser.target(f"archive/{name}", tip)) is None:
+                    continue
                 ours = self._repo.ref(ref := f"{store.prefix}archive/{name}") or theirs
                 self.set_refs({ref: archive.combined(self._repo, theirs, ours, now)})
 
@@ -119,10 +132,6 @@ class Mirror:
         store = self.store
         with self.turn():
             far = [*(found for update in updates if (found := self._on_remote(update))), *also]
-            if any(u.old is None and u.ref.startswith(store.run_ref("")) for u in far):
-                # Or a stale clone could start again what has been folded away.
-                tip = store.on_remote(store.index.ref)
-                far += [Update(store.index.ref, tip, tip)] if tip else []
             self.push(far)
             own = [u for u in updates if u.ref.startswith(store.prefix)]
             if own := [u for u in own if self._repo.ref(u.ref) != u.new]:
@@ -152,7 +161,7 @@ class Mirror:
 
     def push(self, updates: Sequence[Update]) -> None:
         """Git's words do not say why a push failed, or even that it did. The remote's refs do."""
-        store = self.store
+        store, updates = self.store, [*updates, *self._lease_on_index(updates)]
         state = [update for update in updates if update.ref.startswith(store.prefix)]
         archives = [f"{u.ref}*" for u in state if u.ref.startswith(f"{store.prefix}archive/")]
         with self.turn():
@@ -173,6 +182,23 @@ class Mirror:
                         raise self._advised(error) from None
             self.set_refs({store.mirrored(ref): new for ref, _, new in state})
 
+    def _lease_on_index(self, updates: Sequence[Update]) -> list[Update]:
+        """Or a stale clone could start again, or put back, what has been folded or erased."""
+        store, tip = self.store, self.store.on_remote(self.store.index.ref)
+        needs_it = any(
+            (old is None and ref.startswith(store.run_ref("")))
+            or ref.startswith(f"{store.prefix}archive/")
+            for ref, old, _ in updates
+        )
+        has_it = any(update.ref == store.index.ref for update in updates)
+        return [Update(store.index.ref, tip, tip)] if tip and needs_it and not has_it else []
+
+    def drop_jobs(self, run_ids: Iterable[str]) -> None:
+        """What ended runs have left on its way to or from a worker."""
+        folders = tuple(f"{self.store.prefix}jobs/{run_id}/" for run_id in run_ids)
+        jobs = self.remote.tips(f"{self.store.prefix}jobs/*").items()
+        self.remote.push([Update(ref, tip, None) for ref, tip in jobs if ref.startswith(folders)])
+
     def _advised(self, error: RemoteError) -> RemoteError:
         store = self.store
         may_be_the_prefix = not (
@@ -192,12 +218,15 @@ class Mirror:
             if difference.kind in ("behind", "diverged") and difference.run_id not in broken:
                 self._follow_run(difference)
         # After the runs: a store that is marked claims to know them all.
-        if theirs not in (None, ours) and self._repo.contains(theirs, ours):
+        if theirs not in (None, ours) and (
+            self._repo.contains(theirs, ours) or erased.remote_index(store).supersedes(store.index)
+        ):
             self.set_refs({store.index.ref: theirs})
         if store.index.has_runs and store.index.is_shared:
             for difference in standing.differences(store):
                 if difference.kind == "missing" and not self._is_held_here(difference):
                     self._follow_into_archive(difference)
+        self._sweep()
 
     def _is_held_here(self, difference: Difference) -> bool:
         lease = difference.record.lease if difference.record else None
@@ -246,7 +275,9 @@ class Mirror:
             moves |= self._set_aside(difference)
         if (logs := self._repo.ref(store.log_ref(run_id))) not in (None, folded.logs):
             ref = store.own_index.archive_refs(str(folded.month))[1]
-            moves[ref] = archive.pinning(self._repo, ref, [str(logs)], datetime.now(UTC)).new
+            moves[ref] = archive.pinning(
+                self._repo, ref, [str(logs)], datetime.now(UTC), run_id
+            ).new
         for ref in (store.log_ref(run_id), store.run_ref(run_id)):
             moves[ref] = None
             if ref.startswith(_BRANCHES):

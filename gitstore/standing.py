@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from sfg.catalog.names import RUN_ID
+from sfg.gitstore import erased
 from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.store import Store
@@ -38,7 +39,10 @@ def differences(store: Store) -> Iterator[Difference]:
     folder = store.run_ref("")
     ours, theirs = store.repo.refs(folder), store.repo.refs(store.mirrored(folder))
     for run_id in sorted(filter(RUN_ID.fullmatch, ours | theirs)):
-        if ours.get(run_id) != theirs.get(run_id):
+        if ours.get(run_id) == theirs.get(run_id):
+            continue
+        # An erased run is neither taken from the remote nor pushed to it, whoever has a copy.
+        if not ((mark := erased.shared_mark(store, run_id)) and mark.is_whole):
             yield _compare(store, run_id, ours.get(run_id), theirs.get(run_id))
 
 

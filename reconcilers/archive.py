@@ -1,11 +1,15 @@
-"""Which runs give up their refs, and what stands in the index for those that nobody else has."""
+"""Which runs give up their refs or their content, and what stands in the index for local ones."""
 
 from collections.abc import Iterable
 from datetime import datetime
+from typing import Literal
 
 from sfg.catalog.reasons import Reason
+from sfg.catalog.retention import Retention
 from sfg.gitstore.records import Origin, RunRecord
 from sfg.gitstore.views import day_of
+
+_DAY_SECONDS = 86_400
 
 
 def to_fold(runs: Iterable[RunRecord], keep: int, now: datetime) -> list[RunRecord]:
@@ -14,8 +18,27 @@ def to_fold(runs: Iterable[RunRecord], keep: int, now: datetime) -> list[RunReco
         (run for run in runs if run.ended),
         key=lambda run: ((run.ended_at or run.created_at).timestamp(), run.id),
     )
-    old = (run for run in ended[:-keep] if not run.awaits_delivery)
-    return [run for run in old if str(day_of(now)) not in run.totals.by_day]
+    return [run for run in ended[:-keep] if _is_done_with(run, now)]
+
+
+def _is_done_with(run: RunRecord, now: datetime) -> bool:
+    return run.ended and not run.awaits_delivery and str(day_of(now)) not in run.totals.by_day
+
+
+def is_older(moment: datetime, days: int | None, now: datetime) -> bool:
+    return days is not None and now.timestamp() - moment.timestamp() >= days * _DAY_SECONDS
+
+
+def to_expire(
+    run: RunRecord, policy: Retention, now: datetime
+) -> Literal["logs", "expired"] | None:
+    """A committed request that was rejected never expires, since a fix may still start it."""
+    if not _is_done_with(run, now) or (run.state, run.origin.route) == ("rejected", "file"):
+        return None
+    ended = run.ended_at or run.created_at
+    if is_older(ended, policy.runs_days, now):
+        return "expired"
+    return "logs" if run.totals.attempts and is_older(ended, policy.logs_days, now) else None
 
 
 def tombstone(run: RunRecord) -> RunRecord | None:

@@ -14,7 +14,7 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.providers import HOSTS_OWN
 from sfg.controller.telemetry import export
-from sfg.gitstore import code, holders
+from sfg.gitstore import code, erased, holders
 from sfg.gitstore.codec import encode
 from sfg.gitstore.definitions import Definitions
 from sfg.gitstore.records import Lease, Usage
@@ -202,7 +202,7 @@ class Ledger:
         runs = (run.totals.by_day.get(today) for run in self.store.runs().records.values())
         others = self.sessions.listed(since=midnight).sessions
         spent = [*filter(None, runs), *(spent_today(s, now) for s in others if s.id != own)]
-        self._others_today = sum(spent, Usage())
+        self._others_today = sum(spent, erased.spent_today(self.store, now))
 
     def publish(self) -> str | None:
         """Put the session's changes on its branch. Gives what stands in the way, if anything."""

@@ -13,7 +13,7 @@ from sfg.controller.cli.terminal import say, say_json, warn
 from sfg.controller.engine import backlog
 from sfg.controller.engine.intake import Intake
 from sfg.controller.engine.sync import Sync, syncing
-from sfg.gitstore import joining, standing
+from sfg.gitstore import erased, joining, standing, sweeping
 from sfg.gitstore.refs import Update
 from sfg.gitstore.remote import RemoteError
 from sfg.gitstore.store import Store, Stored
@@ -63,6 +63,7 @@ def sync(
     before = store.repo.refs(store.run_ref(""))
     with syncing(store, warn) as link:
         link.fetch()
+        link.sweep(again=True)
         after = store.repo.refs(store.run_ref(""))
         was_lost = link.has_lost_state
         pushed = link.push(missing_too=True)
@@ -76,6 +77,8 @@ def sync(
         is_marked = backlog.mark_if_safe(store, link)
         if archive:
             link.mirror.fetch_archive()
+        if is_marked and store.index.marks_id:
+            sweeping.clear_remote(link.mirror)  # A clone that knew no better may have pushed.
         published = [] if publish is None else _publish(store, link, publish)
     if trouble:
         raise trouble
@@ -101,7 +104,8 @@ def _publish(store: Store, link: Sync, named: Sequence[str]) -> list[str]:
         if not state.run.ended:
             raise SfgError(f"{state.run.id} is {state.run.state}. Publish it once it has ended.")
         theirs = store.index.get(state.run.id)
-        if store.on_remote(store.run_ref(state.run.id)) or (theirs and theirs.tip):
+        is_taken = theirs is not None and (theirs.tip or erased.is_summary(theirs.run))
+        if is_taken or store.on_remote(store.run_ref(state.run.id)):
             raise SfgError(f"{store.remote} has another run with the id {state.run.id}.")
     for tip, state in runs:
         folded = None if store.live_tip(state.run.id) else store.folded(state.run.id)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from sfg.controller.engine.sync import BATCH, Sync
 from sfg.gitstore import archive
+from sfg.gitstore.index import Index
 from sfg.gitstore.index_records import Folded
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.refs import LostRaceError, Update
@@ -39,9 +40,13 @@ def _removals(store: Store, entries: Sequence[Folded]) -> list[Update]:
     return runs + [Update(store.log_ref(e.run.id), e.logs, None) for e in entries if e.logs]
 
 
+def local_index(store: Store) -> Index:
+    """Folding must neither mark a store nor put a local run where a push would find it."""
+    return store.index if store.index.tip and not store.index.is_shared else store.own_index
+
+
 def fold_here(store: Store, sync: Sync, runs: Sequence[RunRecord], now: datetime) -> None:
-    # Folding must neither mark a store nor put a local run where a push would find it.
-    index = store.index if store.index.tip and not store.index.is_shared else store.own_index
+    index = local_index(store)
     entries = [_entry(store, run.id, store.repo.ref(store.log_ref(run.id)), now) for run in runs]
     updates = [*archive.folding(store.repo, index, entries, now), *_removals(store, entries)]
     sync.refs.update(updates, durable=True)
@@ -56,9 +61,7 @@ def fold_on_remote(store: Store, sync: Sync, ids: Sequence[str], now: datetime) 
             return
         grown = archive.folding(store.repo, store.index, entries, now)
         there = [Update(ref, store.on_remote(ref), new) for ref, _, new in grown]
-        folders = tuple(f"{store.prefix}jobs/{entry.run.id}/" for entry in entries)
-        jobs = mirror.remote.tips(f"{store.prefix}jobs/*").items()
-        mirror.remote.push([Update(ref, tip, None) for ref, tip in jobs if ref.startswith(folders)])
+        mirror.drop_jobs(entry.run.id for entry in entries)
         mirror.push([*there, *_removals(store, entries)])
         mirror.set_refs({ref: new for ref, _, new in grown})
         mirror.follow()

@@ -9,12 +9,14 @@ from typing import TypeVar
 
 from sfg.catalog import manifest
 from sfg.catalog.errors import SfgError
+from sfg.controller.engine.personal import sealing_keys
 from sfg.gitstore import archive, joining, standing
 from sfg.gitstore.mirror import Mirror
 from sfg.gitstore.records import Home
 from sfg.gitstore.refs import LostRaceError, Refs, Update
 from sfg.gitstore.remote import RefusedError, RemoteError
 from sfg.gitstore.store import Letter, Store
+from sfg.gitstore.sweeping import Sweeper
 from sfg.gitstore.writer import Step
 from sfg.reconcilers.archive import tombstone
 
@@ -31,7 +33,8 @@ T = TypeVar("T")
 class Sync:
     def __init__(self, store: Store, refs: Refs, notice: Callable[[str], None]) -> None:
         self._store, self.refs = store, refs
-        self._mirror = Mirror(store, refs, notice) if store.remote else None
+        self._mirror = Mirror(store, refs, notice, self.sweep) if store.remote else None
+        self.sweeper = Sweeper(store, refs, sealing_keys, notice)
         self.settings = manifest.Sync.model_construct()
         self._fetch_at, self._push_at, self._pushed_at = 0.0, 0.0, -math.inf
         self._tracking: str | None = None
@@ -171,6 +174,13 @@ class Sync:
         self._fetch_at = time.monotonic() + self.settings.poll_seconds
         if store.outbox():
             self._push_at = 0
+
+    def sweep(self, *, again: bool = False) -> None:
+        """Drop what this clone has of the runs that are marked as purged or expired."""
+        if run_ids := self.sweeper.sweep(again=again):
+            from sfg.controller.engine.scratch import clear_all
+
+            clear_all(self._store.repo, run_ids)
 
     def fetch_archived(self, run_id: str) -> None:
         """A folded run's commits are fetched only when somebody asks for them."""

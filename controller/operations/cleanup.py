@@ -6,16 +6,16 @@ from typing import Any
 from pydantic import Field
 
 from sfg.catalog.errors import SfgError
+from sfg.catalog.retention import Retention
 from sfg.controller.agents.caller import Caller
-from sfg.controller.engine.folding import fold, fold_here, fold_on_remote
+from sfg.controller.engine.folding import fold_here, fold_on_remote
 from sfg.controller.engine.sync import syncing
-from sfg.controller.operations import calling
+from sfg.controller.operations import calling, retention
 from sfg.controller.operations.operation import operation
 from sfg.controller.operations.proposals import catalog_at
 from sfg.controller.tools.tool import Arguments
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.views import day_of
-from sfg.reconcilers.archive import to_fold
 
 _FOLDED = (
     "Moved into the archive, and so out of `sfg status`. Nothing was erased: records, logs and "
@@ -69,12 +69,12 @@ def gc_runs(caller: Caller, args: Collect) -> dict[str, Any]:
         if store.remote:
             sync.fetch()
         keep = args.keep or catalog_at(caller, store.watched_tip()).manifest.keep_runs
-        due = [run.id for run in to_fold(store.runs().records.values(), keep, datetime.now(UTC))]
-        if args.dry_run:
-            return {"archived": [], "would_archive": due, "note": "Nothing was changed."}
-        fold(store, sync, keep)
+        # With no policy: what an agent may call must not erase.
+        done = retention.collect(store, sync, keep, Retention(), dry_run=args.dry_run)
+    if args.dry_run:
+        return {"archived": [], "would_archive": done.folded, "note": "Nothing was changed."}
     return {
-        "archived": (gone := [run_id for run_id in due if store.live_tip(run_id) is None]),
-        "could_not_archive": [run_id for run_id in due if store.live_tip(run_id)],
-        "note": _FOLDED if gone else "Nothing was changed.",
+        "archived": done.folded,
+        "could_not_archive": done.not_folded,
+        "note": _FOLDED if done.folded else "Nothing was changed.",
     }
