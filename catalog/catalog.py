@@ -57,6 +57,8 @@ class Catalog:
                 report.error(root.at(*steps), "catalog.manifest_invalid", str(error))
         if problem := manifest.unfit_for_workers():
             report.error(root.at("executor"), "catalog.manifest_invalid", problem)
+        for key, gap in manifest.gaps_in_trust():
+            report.error(root.key(key), "catalog.manifest_invalid", gap)
         for name in (name for name in manifest.packs if not pack.exists(self.tree, name)):
             message = f"There is no pack `{name}`.{suggestion(name, pack.built_in_names())}"
             report.error(root.at("packs").key(name), "catalog.manifest_invalid", message)
@@ -245,6 +247,10 @@ def _check_grants(request: Request, node: Node, plan: Plan, report: Report) -> N
         if name is not None and name not in plan.by_id:
             message = f"`{plan.id}` has no stage `{name}`.{suggestion(name, plan.by_id)}"
             report.error(at, "request.unknown_stage", message)
+    for name, at in named:
+        if name in plan.by_id and plan.by_id[name].approval:
+            message = f"`{name}` has an `approval`, so only its gate can grant it."
+            report.warn(at, "request.grant_unused", message)
     if (last := plan.by_id.get(request.until or "")) and last.on_call:
         message = f"`{last.id}` is on call, and may never run. Name another stage to stop after."
         report.error(node.at("until"), "request.unknown_stage", message)

@@ -6,6 +6,7 @@ from operator import and_
 from typing import NamedTuple
 
 from sfg.catalog import briefs, conditions, graph, mcp, placement, writes
+from sfg.catalog.cache_rules import check_cache
 from sfg.catalog.compatibility import incompatibilities
 from sfg.catalog.document import Node
 from sfg.catalog.findings import Report
@@ -65,10 +66,12 @@ def _compile(root: Node, sources: Sources, report: Report) -> Plan | None:
     whole = gathered.whole
     for written in gathered.stages:
         check_body(written, report)
+        _check_approval(written, sources.manifest, report)
         _inherit_sandbox(written, sources.manifest, report)
         _inherit_from_pack(written, pack)
         if header is not None:
             _staff(written, header, sources, report)
+        check_cache(written, report)
         if _resolve_schemas(written, named, report):
             _check_conditions(written, report)
             _check_verify(written, report)
@@ -127,6 +130,16 @@ def check_body(written: Written, report: Report) -> None:
             if key in stage.model_fields_set and getattr(stage, key):
                 message = f"`{key}` has no effect on a stage with `{kinds[0]}`. Remove it."
                 report.error(body.key(key), "stage.invalid_shape", message)
+
+
+def _check_approval(written: Written, manifest: Manifest, report: Report) -> None:
+    stage, at = written.stage, written.entry.key("approval")
+    if stage.approval and not (stage.ask or stage.consequential or stage.verdict):
+        message = "`approval` is for a stage with `ask`, `consequential` or `verdict`. Remove it."
+        report.error(at, "stage.invalid_shape", message)
+    elif stage.approval and manifest.approvers is None:
+        message = "`approval` needs `approvers` in the manifest, to tell people apart."
+        report.error(at, "stage.missing_approvers", message)
 
 
 def _inherit_sandbox(written: Written, manifest: Manifest, report: Report) -> None:

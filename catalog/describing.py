@@ -37,7 +37,11 @@ def waits(stage: Stage) -> Iterator[str]:
     if any(leg.agent == "manual" for leg in (stage, *stage.legs.values())):
         yield "is done by hand"
     if stage.consequential:
-        yield "needs a grant, unless the request's `allow_stages` names it"
+        unless = ", unless the request's `allow_stages` names it"
+        yield "needs a grant" + unless * (stage.approval is None)
+    if rule := stage.approval:
+        whom = ", ".join(rule.by) or "the approvers"
+        yield f"takes {rule.count} of {whom}" + ", and not the requester" * rule.not_requester
     if stage.on_call:
         yield "its ruling waits, unless the request's `auto_rule` names its class"
     if stage.gate_kinds:

@@ -23,7 +23,8 @@ class Layout(NamedTuple):
     branch: str | None = None
     ref_prefix: str = REF_PREFIX
     remote: str | None = None
-    inbox_is_open: bool = True
+    inbox: str = "open"
+    has_approvers: bool = False
     pushes_logs: bool = True
 
     def holds_requests(self, path: str) -> bool:
@@ -57,13 +58,15 @@ def read_layout(tree: FileTree) -> Layout | None:
         return tuple(filter(None, map(resolve, texts("catalog", key))))
 
     prefixes = [text for text in texts("ref_prefix") if re.fullmatch(REF_PREFIX_PATTERN, text)]
+    inbox, approvers = " ".join(texts("inbox")) or "open", manifest.child("approvers")
     return Layout(
         runs=folders("runs") or RUNS,
         exclude=folders("exclude"),
         branch=next(iter(texts("branch")), None),
         ref_prefix=prefixes[0].rstrip("/") + "/" if prefixes else REF_PREFIX,
         remote=next((t for t in texts("remote") if re.fullmatch(REMOTE_PATTERN, t)), None),
-        # A typo in either of these must not open what it was meant to close.
-        inbox_is_open=all(text == "open" for text in texts("inbox")),
+        # A typo in any of these must not open what it was meant to close.
+        inbox=inbox if inbox in ("open", "signed") else "off",
+        has_approvers=approvers is not None and approvers.data() is not None,
         pushes_logs=all(text.lower() in ("true", "yes", "on") for text in texts("sync", "logs")),
     )

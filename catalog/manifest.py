@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
+from sfg.catalog.approvers import ApproversOrPath
 from sfg.catalog.errors import SfgError
 from sfg.catalog.hosts import PROFILES, HostName, Profile, installed_profile, plugins
 from sfg.catalog.layout import REF_PREFIX, REF_PREFIX_PATTERN, REMOTE_PATTERN, RUNS
@@ -228,7 +229,7 @@ class Manifest(Model):
     keep_runs: Count = Field(200, description="Older finished runs fold into the archive.")
     retention: Retention = Field(default_factory=Retention)
     inbox: Literal["open", "signed", "off"] = "open"
-    approvers: Any = None
+    approvers: ApproversOrPath | None = Field(None, description="Only their decisions count.")
     executor: Literal["local", "temporal"] = "local"
     temporal: Temporal = Field(default_factory=Temporal)
 
@@ -249,6 +250,19 @@ class Manifest(Model):
         }
         unmet = (need for need, lacking in needs.items() if lacking and self.executor != "local")
         return next((f"`executor: temporal` needs {need}." for need in unmet), None)
+
+    def gaps_in_trust(self) -> Iterator[tuple[str, str]]:
+        """Settings that would promise more than they keep, each after its key."""
+        if self.approvers and self.remote and self.inbox == "open":
+            yield (
+                "approvers",
+                "With `remote`, whoever can push could still start and steer runs. "
+                "Add `inbox: signed`, or `inbox: off`.",
+            )
+        if self.approvers and self.github.approvers:
+            yield "github", "With `approvers`, move `github.approvers` to `approvers.logins`."
+        if self.inbox == "signed" and not (self.approvers and self.approvers.signers):
+            yield "inbox", "`inbox: signed` needs keys: name a signers file in `approvers`."
 
     def api_of(self, provider: str) -> Api | None:
         """None for a provider that sfg does not know."""

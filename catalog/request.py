@@ -120,4 +120,4 @@ class DecisionFile(Model):
     subject: Annotated[str, matching(r"[0-9a-fA-F]{7,40}", "a commit id of 7 digits or more")]
     answer: Any = Field(description="approve, reject, text or a structure, as the gate asks.")
     note: str | None = None
-    signature: str | None = None
+    signature: str | None = Field(None, description="As `sfg answer --write` makes it.")

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from sfg.catalog import writes
+from sfg.catalog.approvers import Approval
 from sfg.catalog.caching import Cache
 from sfg.catalog.checks import Check, QuestionKind, Recovery
 from sfg.catalog.hosts import HostName
@@ -154,6 +155,7 @@ class Wiring(Model):
     allow_empty: Flag = Field(False, description="The Join goes on with no clones.")
     allow_failures: Flag = Field(False, description="The Join goes on though clones failed.")
     on_verify_fail: Recovery | None = None
+    approval: Approval | None = Field(None, description="Who must answer its gate, and how many.")
     on_conflict: Literal["gate", "stage"] = Field("gate", description="Who settles a conflict.")
 
 

@@ -8,6 +8,7 @@ from sfg.catalog import connections, legacy, names
 from sfg.catalog.agent import FOLDER, id_at
 from sfg.catalog.agent_checks import check_agent, check_connections
 from sfg.catalog.agent_rules import SYNTAX
+from sfg.catalog.approvers import Approvers, read_signers, signers_in, unfit_lines
 from sfg.catalog.catalog import Catalog, read_task
 from sfg.catalog.compiler import check_body
 from sfg.catalog.consistency import UNUSED, check_pack
@@ -21,14 +22,16 @@ from sfg.catalog.pack import pack_of
 from sfg.catalog.plan import Stage
 from sfg.catalog.request import DecisionFile, Request
 from sfg.catalog.text import suggestion
-from sfg.catalog.tree import within
+from sfg.catalog.tree import UnreadableError, within
 from sfg.catalog.trigger import check_trigger
 
 STRICT_CODES = (
     "agent.misplaced",
+    "approvers.unknown_name",
     "catalog.empty_catalog",
     "catalog.manifest_shadowed",
     "eval.misplaced",
+    "request.grant_unused",
     "request.misplaced",
     "trigger.unknown_field",
     "trigger.unknown_source",
@@ -75,8 +78,11 @@ def validate(catalog: Catalog, paths: Sequence[str] = ()) -> Validation:
     _check_unique(catalog, files, report)
     if not paths and not report.errors:
         _check_routing(catalog, report)
-    # A broken manifest may well name the model that the stages then seem to lack.
-    follows = ("stage.missing_model",) if catalog.manifest_report.errors else ()
+    if not paths and catalog.manifest.approvers:
+        _check_approvers(catalog, catalog.manifest.approvers, report)
+    # A broken manifest may well name what the stages then seem to lack.
+    lacks = ("stage.missing_model", "stage.missing_approvers")
+    follows = lacks if catalog.manifest_report.errors else ()
     return Validation(list(files), [f for f in report.findings if f.code not in follows])
 
 
@@ -196,6 +202,28 @@ def _check_routing(catalog: Catalog, report: Report) -> None:
             assert root is not None
             message = f"No agent stage goes by `{key}`.{suggestion(key, sorted(used))}"
             report.warn(root.at("routing", table).key(key), "catalog.unused_routing", message)
+
+
+def _check_approvers(catalog: Catalog, listed: Approvers, report: Report) -> None:
+    text = ""
+    if path := listed.signers:
+        try:
+            text = read_signers(catalog.tree, path)
+        except UnreadableError as error:
+            report.error(At(path), "approvers.unreadable", str(error))
+            return
+        for line in unfit_lines(text):
+            message = "A line is a name and a public key: ada@example.com ssh-ed25519 AAAA…"
+            report.error(At(path, line), "approvers.invalid_line", message)
+    signers = signers_in(text)
+    known = [*listed.logins, *(name for signer in signers for name in signer.names)]
+    for plan in filter(None, (catalog.pipeline(p, Report()) for p in catalog.files("pipeline"))):
+        for stage in plan.stages:
+            for name in stage.approval.by if stage.approval else ():
+                if name not in known and not any(signer.covers(name) for signer in signers):
+                    message = f"`{stage.id}` asks for {name}, who is no approver."
+                    hint = suggestion(name, known)
+                    report.warn(At(plan.path), "approvers.unknown_name", message + hint)
 
 
 def _check_unique(catalog: Catalog, files: dict[str, str | None], report: Report) -> None:

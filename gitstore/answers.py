@@ -49,6 +49,13 @@ class RefusedAnswerError(SfgError):
     pass
 
 
+class UnprovenError(RefusedAnswerError):
+    """Not shown to be the word of someone who may give it. `docs/approvals.md` has the codes."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(f"({code}) {one_line(message, 600)}")
+
+
 def examples(gate: Gate) -> list[str | dict[str, str]]:
     """The answers that the gate takes, the usual one first. Capitals are to be filled in."""
     if gate.question and gate.question.questions:

@@ -293,17 +293,32 @@ class StageRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.last.envelope if self.last and self.state in ("succeeded", "failed") else None
 
 
+class Proof(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """That someone was a listed approver. It holds all that it takes to check that again."""
+
+    names: tuple[str, ...]
+    """All that the person goes by, in lower case."""
+    at: datetime
+    listed_in: str
+    """The watched branch's tip at the time."""
+    signature: str | None = None
+    """With the text that was signed. None for a login that the forge vouched for."""
+    signers: str = ""
+    """The person's lines of the allowed-signers file."""
+
+
 class Origin(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How a request or a decision arrived."""
 
     route: Literal["file", "inbox", "cli", "prompt", "github", "trigger"]
     author: str | None = None
-    """A login, or as git knows them, unverified. None where history is too shallow to tell."""
+    """A login, a signer, or git's unverified word. None where history is too shallow to tell."""
     path: str | None = None
     """Of a file, or the address of a comment."""
     blob: str | None = None
     commit: str | None = None
     """The commit that brought it."""
+    proof: Proof | None = None
 
 
 class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -332,6 +347,21 @@ class Overrun(Struct, frozen=True, kw_only=True):
     unit: Unit
     spent: float
     allowed: float
+
+
+class Quorum(Struct, frozen=True, kw_only=True):
+    """A stage's `approval`, as it applies in one run."""
+
+    by: tuple[str, ...] = ()
+    count: int = 1
+    not_requester: bool = False
+    requester: tuple[str, ...] = ()
+    """With `not_requester`: their names, if they signed the request."""
+
+
+class Vote(Struct, frozen=True, kw_only=True):
+    by: Origin
+    answer: Answer
 
 
 GateKind = Literal[
@@ -378,6 +408,11 @@ class Gate(Struct, frozen=True, kw_only=True):
     """Whether the identity in `decided` was proven. Git's word for an author is no proof."""
     refusals: tuple[str, ...] = ()
     """Why answers that came through the inbox did not count."""
+    artifacts: dict[str, str] = {}
+    """The trees of those under review, by `<stage>/<attempt>`. A signature covers them."""
+    quorum: Quorum | None = None
+    votes: tuple[Vote, ...] = ()
+    """With a quorum: each answer that has counted. `decided` is the last."""
 
 
 class Lease(Struct, frozen=True, kw_only=True):
@@ -443,6 +478,8 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     budget_refused: bool = False
     decisions: tuple[str, ...] = ()
     """The blobs of the decision files that have counted."""
+    nonces: tuple[str, ...] = ()
+    """Of the signed orders that it has had."""
     recipes: tuple[Recipe, ...] = ()
     wake_at: datetime | None = None
     """When it can move again with no one's help."""
@@ -503,6 +540,7 @@ class RequestEntry(Struct, frozen=True, kw_only=True, tag="request", tag_field="
     run: str
     request: dict[str, Any]
     catalog_commit: str
+    signature: str | None = None
 
 
 class Upstream(Struct, frozen=True, kw_only=True):
@@ -521,6 +559,8 @@ class OrderEntry(Struct, frozen=True, kw_only=True, tag="order", tag_field="kind
     failed_clones: bool = False
     upstream: Upstream | None = None
     handiwork: Handiwork | None = None
+    nonce: str | None = None
+    signature: str | None = None
 
 
 class DecisionEntry(Struct, frozen=True, kw_only=True, tag="decision", tag_field="kind"):
@@ -532,6 +572,7 @@ class DecisionEntry(Struct, frozen=True, kw_only=True, tag="decision", tag_field
     answer: Any
     note: str | None = None
     prompted: bool = False
+    signature: str | None = None
 
 
 InboxEntry = RequestEntry | OrderEntry | DecisionEntry

@@ -29,6 +29,7 @@ from sfg.gitstore.records import (
     InboxEntry,
     Origin,
     Outline,
+    RequestEntry,
     RunRecord,
     RunState,
     StageRecord,
@@ -136,9 +137,12 @@ class Store:
         tip = self.watched_tip_if_any()
         return self.layout_at(tip) if tip else self.layout
 
+    def is_own_affair(self, home: Home) -> bool:
+        """Beside a remote, `inbox` does not bind a local run."""
+        return bool(self.remote) and home == "local"
+
     def takes_letters(self, home: Home) -> bool:
-        """Beside a remote, a local run is its owner's affair."""
-        return (bool(self.remote) and home == "local") or self.watched_layout().inbox_is_open
+        return self.is_own_affair(home) or self.watched_layout().inbox != "off"
 
     def is_marked(self) -> bool:
         """Whether the index is there, on the remote if there is one: then no state is lost."""
@@ -305,6 +309,12 @@ class Store:
     def outbox(self) -> list[Letter]:
         """Entries for the remote's inbox that have not reached it."""
         return self._letters(f"{self.prefix}outbox/", "remote")[0] if self.remote else []
+
+    def request_for(self, run_id: str) -> Letter | None:
+        """One that is on its way."""
+        letters = [*self.inbox()[0], *self.outbox()]
+        requests = (letter for letter in letters if isinstance(letter.entry, RequestEntry))
+        return next((letter for letter in requests if letter.entry.run == run_id), None)
 
     def _letters(self, folder: str, home: Home) -> tuple[list[Letter], list[str]]:
         letters, problems = [], []

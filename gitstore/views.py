@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from sfg.catalog.reasons import Reason, advice_for
+from sfg.gitstore import quorum
 from sfg.gitstore.answers import command
 from sfg.gitstore.records import (
     Answer,
@@ -22,6 +23,7 @@ from sfg.gitstore.records import (
     Ruling,
     RunRecord,
     RunState,
+    Source,
     StageOutline,
     StageRecord,
     Unit,
@@ -50,6 +52,7 @@ class RunSummary(Struct, frozen=True, kw_only=True):
     drift: str | None = None
     home: str = "local"
     runs_on: tuple[str, ...] = ()
+    fork: dict[str, str] | None = None
     created_at: datetime | None = None
     started_at: datetime | None = None
     ended_at: datetime | None = None
@@ -71,6 +74,7 @@ class StageView(Struct, frozen=True, kw_only=True):
     host: str | None
     model: str | None
     sandboxed: bool | None
+    source: Source | None = None
 
 
 class GateView(Struct, frozen=True, kw_only=True):
@@ -93,6 +97,10 @@ class GateView(Struct, frozen=True, kw_only=True):
     verified: bool
     ruling: Ruling | None = None
     authority: str | None = None
+    needs: str | None = None
+    """Who has yet to answer, where the stage has an `approval`."""
+    approved_by: tuple[str, ...] = ()
+    """Who has, so far."""
 
 
 class RunDetail(RunSummary, frozen=True, kw_only=True):
@@ -109,6 +117,12 @@ class RunDetail(RunSummary, frozen=True, kw_only=True):
 
 def is_interrupted(run: RunRecord, holder_alive: bool) -> bool:
     return run.state == "running" and not holder_alive
+
+
+def fork_of(run: RunRecord) -> dict[str, str] | None:
+    """The run that it was forked from, and the first stage that ran again."""
+    asked = (run.request or {}).get("fork")
+    return {k: str(asked.get(k)) for k in ("run", "from")} if isinstance(asked, dict) else None
 
 
 def summarize(run: RunRecord, holder_alive: bool, drift: str | None = None) -> RunSummary:
@@ -132,6 +146,7 @@ def summarize(run: RunRecord, holder_alive: bool, drift: str | None = None) -> R
         drift=drift,
         home=run.home,
         runs_on=run.runs_on,
+        fork=fork_of(run),
         created_at=run.created_at,
         started_at=run.started_at,
         ended_at=run.ended_at,
@@ -196,12 +211,14 @@ def gate_view(run_id: str, gate: Gate) -> GateView:
         opened_at=gate.opened_at,
         command=command(run_id, gate) if gate.state == "open" else None,
         answer=gate.answer,
-        decided_by=gate.decided.author if gate.decided else None,
+        decided_by=quorum.decided_by(gate),
         decided_at=gate.decided_at,
         route=gate.decided.route if gate.decided else None,
         verified=gate.verified,
         ruling=gate.ruling,
         authority=gate.authority,
+        needs=quorum.needs(gate),
+        approved_by=tuple(str(v.by.author) for v in gate.votes if not quorum.holds_back(v.answer)),
     )
 
 
@@ -224,6 +241,7 @@ def _stage_view(node: StageOutline, stage: StageRecord, interrupted: bool) -> St
         host=current.host if current else None,
         model=current.model if current else None,
         sandboxed=current.sandboxed if current else None,
+        source=current.source if current else None,
     )
 
 

@@ -13,11 +13,16 @@ from sfg.gitstore.records import (
     Gate,
     GateKind,
     Merged,
+    Origin,
+    Quorum,
     RunState,
     StageRecord,
     StageStatus,
 )
 from sfg.reconcilers.messages import Action, Decision, Merge, Turn
+
+# A spent loop and a ruling could each let past what the stage's own gate would not.
+_UNDER_APPROVAL = ("ask", "grant", "loop", "escalation")
 
 
 class Draft:
@@ -79,6 +84,10 @@ class Draft:
     def edit_gate(self, gate_id: str, **fields: Any) -> None:
         self.gates[gate_id] = replace(self.gates[gate_id], **fields)
         self._edited = True
+
+    def close_gate(self, gate_id: str, answer: Answer, by: Origin) -> None:
+        self.edit_gate(gate_id, state="answered", answer=answer, decided=by, decided_at=self.now)
+        self.edit_gate(gate_id, verified=by.route == "github" or by.proof is not None)
 
     def inputs(self, stage_id: str) -> tuple[str, ...]:
         """The code commits that the stage is to start from the merge of."""
@@ -178,10 +187,30 @@ class Draft:
             message=message,
             opened_at=self.now,
             state="answered" if "answer" in fields else "open",
+            artifacts=self._artifacts_up_to(stage_id),
+            quorum=self._quorum(stage_id) if stage_id and kind in _UNDER_APPROVAL else None,
             **fields,
         )
         self._edited = self.durable = True
         return gate_id
+
+    def _artifacts_up_to(self, stage_id: str | None) -> dict[str, str]:
+        """The stage's own, and the finished ones of the stages before it."""
+        made = [(s, s.last) for s in self.stages.values() if s.last and s.last.artifacts]
+        own = self.plan.definition(stage_id).id if stage_id and made else None
+        before = self.plan.ancestors(own) if own else self.plan.by_id.keys()
+        return {
+            f"{stage.id}/{last.number}": str(last.artifacts)
+            for stage, last in made
+            if stage.id == stage_id
+            or (stage.state == "succeeded" and stage.id.partition("~")[0] in before)
+        }
+
+    def _quorum(self, stage_id: str) -> Quorum | None:
+        if (rule := self.plan.definition(stage_id).approval) is None:
+            return None
+        proof = self.run.origin.proof if rule.not_requester else None
+        return Quorum(**dict(rule), requester=proof.names if proof else ())
 
     def add_granted(
         self,
@@ -195,6 +224,7 @@ class Draft:
     ) -> str:
         """A gate that a key of the request has answered, in the name of the request's author."""
         decided = {"decided": self.run.origin, "decided_at": self.now, "authority": key}
+        fields["verified"] = self.run.origin.proof is not None
         return self.add_gate(kind, stage_id, subject, message, answer=answer, **decided, **fields)
 
     def wait_for_person(

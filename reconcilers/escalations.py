@@ -6,6 +6,7 @@ import msgspec
 
 from sfg.catalog.reasons import Reason
 from sfg.catalog.text import one_line
+from sfg.gitstore import quorum
 from sfg.gitstore.records import Answer, Brief, Gate, Replay, Ruling, as_blockers
 from sfg.reconcilers import verdicts
 from sfg.reconcilers.contract import verdict_in
@@ -88,7 +89,7 @@ def _is_granted(draft: Draft, stage_id: str, ruling: Ruling) -> bool:
     was_used = any((g.stage, g.authority) == (stage_id, "auto_rule") for g in draft.gates.values())
     listed = ruling.category in (draft.run.request or {}).get("auto_rule", ())
     is_barred = ruling.cannot_decide or was_used or verdicts.is_exhausted(draft, stage_id)
-    return listed and not is_barred
+    return listed and not is_barred and draft.plan.definition(stage_id).approval is None
 
 
 def apply(draft: Draft, gate: Gate) -> None:
@@ -118,7 +119,7 @@ def in_force(draft: Draft) -> list[dict[str, Any]]:
                     "stage": gate.stage,
                     "question": gate.message,
                     "decision": " ".join(filter(None, (taken, gate.answer.text))),
-                    "by": gate.authority or (gate.decided and gate.decided.author) or "a person",
+                    "by": gate.authority or quorum.decided_by(gate) or "a person",
                 }
             )
     return found

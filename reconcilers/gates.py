@@ -6,8 +6,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from sfg.catalog.reasons import Reason
-from sfg.gitstore import answers
-from sfg.gitstore.records import Answer, Envelope, Exchange, Gate, LoopVerdict, Question
+from sfg.gitstore import answers, quorum
+from sfg.gitstore.records import Answer, Envelope, Exchange, Gate, LoopVerdict, Question, Vote
 from sfg.reconcilers import conclusion, escalations, failures, loops
 from sfg.reconcilers.draft import Draft
 from sfg.reconcilers.messages import Decided
@@ -15,22 +15,27 @@ from sfg.reconcilers.routing import undecidable
 
 
 def record_decision(draft: Draft, event: Decided) -> None:
+    gate_id, by = event.decision.gate, event.by
     try:
-        answer = answers.judge(draft.state, event.decision)
         if event.objection:
             raise answers.RefusedAnswerError(event.objection)
+        answer = answers.judge(draft.state, event.decision)
+        quorum.check(gate := draft.gates[gate_id], by, answer)
     except answers.RefusedAnswerError as error:
         _record_refusal(draft, event, str(error))
         return
-    gate_id, by = event.decision.gate, event.by
-    draft.edit_gate(gate_id, state="answered", answer=answer, decided=by, decided_at=draft.now)
-    draft.edit_gate(gate_id, verified=by.route == "github")
+    draft.durable = True
     if by.route == "file" and by.blob:
         draft.edit_run(decisions=(*draft.run.decisions, by.blob))
+    if gate.quorum:
+        draft.edit_gate(gate_id, votes=(*gate.votes, Vote(by=by, answer=answer)))
+    if not quorum.is_settled(draft.gates[gate_id], answer):
+        draft.notes.append(f"{gate_id} stays open. {quorum.needs(draft.gates[gate_id])}")
+        return
+    draft.close_gate(gate_id, answer, by)
     draft.notes.append(
         f"{gate_id} answered by {_who(draft.gates[gate_id])}: {answer.choice or 'text'}"
     )
-    draft.durable = True
     gate = draft.gates[gate_id]
     _CONSEQUENCES.get(gate.kind, _answer_question)(draft, gate, answer)
 
@@ -46,7 +51,7 @@ def _record_refusal(draft: Draft, event: Decided, why: str) -> None:
 
 
 def _who(gate: Gate) -> str:
-    return (gate.decided and (gate.decided.author or gate.decided.path)) or "someone"
+    return quorum.decided_by(gate) or (gate.decided and gate.decided.path) or "someone"
 
 
 def _said(gate: Gate, verb: str, answer: Answer) -> str:

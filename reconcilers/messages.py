@@ -20,6 +20,7 @@ from sfg.gitstore.records import (
     Question,
     Recipe,
     RunState,
+    Source,
     Usage,
     Verification,
 )
@@ -47,6 +48,10 @@ class Outcome:
     artifacts: str | None = None
     kept: str | None = None
     logs: dict[str, str] = field(default_factory=dict)
+    source: Source | None = None
+    """The attempt whose work the cache gave in its place."""
+    cache_key: str | None = None
+    """What it was given. A success is an entry under this."""
 
 
 class Ended(NamedTuple):
@@ -122,6 +127,8 @@ class Start:
     earlier_log: str | None = None
     earlier_usage: Usage = field(default_factory=Usage)
     """Like the log, that of the same attempt before it paused."""
+    cache: Literal["reuse", "store"] | None = None
+    """Whether an entry may stand in for it, or it may only become one."""
 
 
 class Permit(NamedTuple):

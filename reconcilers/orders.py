@@ -137,6 +137,11 @@ def _after(plan: Plan, stages: list[str]) -> set[str]:
 
 def record_order(draft: Draft, event: Ordered) -> None:
     order, who = event.order, event.by.author or event.by.path or "Someone"
+    if event.by.proof:
+        if (nonce := str(order.nonce)) in draft.run.nonces:
+            draft.notes.append(f"(replayed) A copy of {who}'s order to {order.verb} was dropped")
+            return
+        draft.edit_run(nonces=(*draft.run.nonces, nonce))
     if why := objection(draft.plan, draft.state, order):
         if event.by.route != "file":
             draft.notes.append(f"{who} asked to {order.verb}, to no effect: {why}")
@@ -170,10 +175,7 @@ def _take_handiwork(draft: Draft, stage_id: str, work: Handiwork, by: Origin) ->
     """The person's code and envelope become a new attempt, which is checked like any other."""
     for gate in draft.open_gates():
         if (gate.stage, gate.kind) == (stage_id, "manual"):
-            answer = Answer(choice="approve", commit=work.code)
-            draft.edit_gate(
-                gate.id, state="answered", answer=answer, decided=by, decided_at=draft.now
-            )
+            draft.close_gate(gate.id, Answer(choice="approve", commit=work.code), by)
     stage = draft.stage(stage_id)
     brief = Brief(
         start_from=work.code,

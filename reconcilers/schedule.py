@@ -96,7 +96,8 @@ def _start_if_granted(draft: Draft, stage_id: str, commit: str, given: Merged) -
     cut_off = was_cut_off(draft.stage(stage_id))
     goes_on = brief.resumption is not None and brief.resumption.same_attempt and not cut_off
     needs_grant = stage.consequential and brief.granted != commit and not goes_on
-    allowed = stage.id in (draft.run.request or {}).get("allow_stages", ()) and not cut_off
+    is_listed = stage.id in (draft.run.request or {}).get("allow_stages", ())
+    allowed = is_listed and not cut_off and stage.approval is None
     question = f"Start {stage_id}, which is consequential?"
     if needs_grant and not allowed:
         if cut_off:

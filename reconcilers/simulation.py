@@ -4,6 +4,8 @@ from collections import Counter, deque
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.plan import Plan
 from sfg.catalog.reasons import Reason
@@ -79,6 +81,8 @@ def simulate(plan: Plan, manifest: Manifest, scenario: Scenario, now: datetime) 
         elif gate is not None and not (gate.refusals or state.run.ended):
             asked[gate.id] += 1
             events = [_decision(state, gate, scenario)]
+            # One answer stands for all the people whom the gate asks for.
+            state = replace(state, gates={**state.gates, gate.id: replace(gate, quorum=None)})
         else:
             return Simulation(state, timeline)
 

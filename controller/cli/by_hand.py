@@ -43,12 +43,14 @@ def submit(
     run_id: str | None,
     name: str | None,
     summary: str | None,
+    key: Path | None,
     *,
     failure: bool,
     go_on: bool,
     as_json: bool,
 ) -> None:
     check_encoding(summary or "")
+    key = key and key.expanduser().absolute()  # Finding the bench may change the folder.
     bench = _find(store, run_id, name)
     if bench.store.remote:
         syncing.get_ready(bench.store, bench.run_id, fresh=True)
@@ -62,7 +64,7 @@ def submit(
         operating.check_order(bench.store, entry)
         code = [work.parcel]
     bench.note_submitted(work.code)
-    driving.submit(bench.store, entry, code, go_on=go_on, as_json=as_json)
+    driving.submit(bench.store, entry, code, go_on=go_on, as_json=as_json, key=key)
 
 
 def close(

@@ -1,6 +1,7 @@
 """`sfg pr` and `sfg update`: a finished run's way to a merged pull request."""
 
 from contextlib import closing
+from pathlib import Path
 
 from sfg.catalog.catalog import Catalog
 from sfg.catalog.errors import SfgError
@@ -55,7 +56,7 @@ def deliver(store: Store, run_id: str, *, comment: bool, dry_run: bool, as_json:
     return say(*map(printable, [heading, "", str(told["body"]), "", *statuses]))
 
 
-def update(store: Store, run_id: str, *, go_on: bool, as_json: bool) -> None:
+def update(store: Store, run_id: str, key: Path | None, *, go_on: bool, as_json: bool) -> None:
     stored = store.load(run_id)
     run = stored.state.run
     if not updates.can_update(run):
@@ -68,7 +69,7 @@ def update(store: Store, run_id: str, *, go_on: bool, as_json: bool) -> None:
         return say_json(said) if as_json else say(f"{run_id} is up to date.")
     order = OrderEntry(run=run_id, verb="update", upstream=upstream)
     operating.check_order(store, order)
-    return driving.submit(store, order, heads, go_on=go_on, as_json=as_json)
+    return driving.submit(store, order, heads, go_on=go_on, as_json=as_json, key=key)
 
 
 def _upstream(store: Store, stored: Stored) -> Upstream:

@@ -7,13 +7,14 @@ import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 
 import typer
 from msgspec.structs import replace
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import listing
-from sfg.controller.cli import asking, attending, operating, prompting
+from sfg.controller.cli import asking, attending, operating, prompting, signing
 from sfg.controller.cli.progress import Progress
 from sfg.controller.cli.screen import Screen
 from sfg.controller.cli.terminal import WaitingError, say, say_json, warn
@@ -25,7 +26,7 @@ from sfg.controller.github.demand import ForgeOnDemand
 from sfg.controller.hosts import perform
 from sfg.controller.notifications.demand import Notifier
 from sfg.controller.operations import admission
-from sfg.gitstore import queries, views
+from sfg.gitstore import approvers, queries, views
 from sfg.gitstore.records import InboxEntry, OrderEntry, Origin
 from sfg.gitstore.refs import LostRaceError
 from sfg.gitstore.store import Store
@@ -99,7 +100,7 @@ def reconcile(
     if as_json:
         shown = [*reversed(touched), *(run for run in waiting if run.id not in progress.touched)]
         say_json({"runs": [views.summarize(run, store.is_held(run)) for run in shown]})
-    elif not (touched or has_talked or misfires or running.trouble):
+    elif not (touched or has_talked or misfires or running.trouble or running.doubts.refused):
         for notice in queries.unpushed_requests(store):
             warn(notice)
         say("Nothing to do." + " `sfg status --waiting` lists what needs a person." * bool(waiting))
@@ -110,6 +111,8 @@ def reconcile(
         r.state in ("failed", "rejected") and r.ended_at and r.ended_at >= began for r in touched
     ):
         raise typer.Exit(1)
+    if running.doubts.refused:
+        raise typer.Exit(1)
     if misfires or any(r.is_delivered and r.delivery and r.delivery.problem for r in touched):
         raise typer.Exit(1)
     if waiting:
@@ -117,7 +120,13 @@ def reconcile(
 
 
 def run(
-    store: Store, ask: asking.Ask, labels: Sequence[str], *, detach: bool, as_json: bool
+    store: Store,
+    ask: asking.Ask,
+    labels: Sequence[str],
+    *,
+    detach: bool,
+    as_json: bool,
+    key: Path | None = None,
 ) -> None:
     admission.check_id(ask.run_id)
     with working(store, as_json, labels=labels) as (running, progress):
@@ -126,16 +135,22 @@ def run(
         submission = asking.submission(store, running.intake.catalog(commit), ask)
         origin = Origin(route="cli", author=str(store.repo.user()))
         verdict = running.intake.judge(submission, origin, commit, home, for_others=detach)
-        start(store, running, verdict, detach=detach, as_json=as_json)
+        start(store, running, verdict, detach=detach, as_json=as_json, key=key)
         if detach:
             return
         running.drive(verdict.run.id)
     insist_on_remote(running)
-    see_through(store, verdict.run.id, as_json, labels=labels)
+    see_through(store, verdict.run.id, as_json, labels=labels, key=key)
 
 
 def start(
-    store: Store, running: Controller, verdict: Verdict, *, detach: bool, as_json: bool
+    store: Store,
+    running: Controller,
+    verdict: Verdict,
+    *,
+    detach: bool,
+    as_json: bool,
+    key: Path | None = None,
 ) -> None:
     """Record a run that someone has asked for here: as this controller's, or in the inbox."""
     record, plan = verdict.run, verdict.plan
@@ -146,12 +161,19 @@ def start(
         if as_json:
             say_json(views.summarize(record, holder_alive=False))
         raise SfgError(admission.why_not(record))
+    # A remote run that is claimed here passes no inbox, and must still be no way round it.
+    inbox = record.home if detach or record.home == "remote" else None
+    entry = signing.as_needed(store, admission.entry_for(record), inbox, key)
+    if not entry.signature and any(s.approval and s.approval.not_requester for s in plan.stages):
+        try:
+            entry = signing.signed(store, entry, key)
+        except signing.NoKeyError:
+            warn("None of your keys is listed, so `not_requester` will take one more approval.")
     if record.home == "remote" or not store.remote:
         mark_if_safe(store, running.sync)
     if detach:
         from sfg.controller.service.summoning import summon
 
-        entry = admission.entry_for(record)
         subject = operating.post(store, entry, [record.catalog_commit], record.home)
         operating.report(store, record.id, subject, as_json=as_json)
         for line in summon(store, running.sync, record.runs_on):
@@ -162,7 +184,8 @@ def start(
             "one, say so with --label. Otherwise use --detach."
         )
     else:
-        _claim(running, verdict)
+        origin = approvers.prove(store, entry, record.origin, inbox)
+        _claim(running, verdict._replace(run=replace(record, origin=origin)))
 
 
 def _claim(running: Controller, verdict: Verdict) -> None:
@@ -185,22 +208,31 @@ def rerun(
     *,
     detach: bool,
     as_json: bool,
+    key: Path | None = None,
 ) -> None:
     """A new run of the same pipeline file as it is today, with the stored task and budgets."""
     fields = admission.again(store, run_id) | dict(ask.fields)
     ask = ask._replace(pipeline=str(fields["pipeline"]), fields=fields)
-    run(store, ask, labels, detach=detach, as_json=as_json)
+    run(store, ask, labels, detach=detach, as_json=as_json, key=key)
 
 
-def submit(store: Store, entry: InboxEntry, code: list[str], *, go_on: bool, as_json: bool) -> None:
+def submit(
+    store: Store,
+    entry: InboxEntry,
+    code: list[str],
+    *,
+    go_on: bool,
+    as_json: bool,
+    key: Path | None = None,
+) -> None:
     """Put an intent in the inbox, and act on it here if asked to and if nobody holds the run."""
-    subject = operating.post(store, entry, code)
+    subject = operating.post(store, entry, code, key=key)
     if not go_on or ((run := store.record(entry.run)) and store.is_held(run)):
         operating.report(store, entry.run, subject, as_json=as_json)
         return
     drive(store, entry.run, as_json)
     cancels = isinstance(entry, OrderEntry) and entry.verb == "cancel"
-    see_through(store, entry.run, as_json, wanted="cancelled" if cancels else "succeeded")
+    see_through(store, entry.run, as_json, wanted="cancelled" if cancels else "succeeded", key=key)
 
 
 def write_down(store: Store, intent: Intent) -> None:
@@ -217,14 +249,18 @@ def drive(store: Store, run_id: str, as_json: bool, labels: Sequence[str] = ()) 
 
 
 def see_through(
-    store: Store, run_id: str, as_json: bool, wanted: str = "succeeded", labels: Sequence[str] = ()
+    store: Store,
+    run_id: str,
+    as_json: bool,
+    wanted: str = "succeeded",
+    labels: Sequence[str] = (),
+    key: Path | None = None,
 ) -> None:
     """Put the run's questions to whoever is at the terminal, and exit as its state then says."""
     attended = sys.stdin.isatty() and sys.stdout.isatty() and not as_json
     while (run := store.load(run_id).state.run).state == "waiting":
-        if not (
-            attended and store.takes_letters(run.home) and prompting.ask_about_gates(store, run_id)
-        ):
+        may_ask = attended and store.takes_letters(run.home)
+        if not (may_ask and prompting.ask_about_gates(store, run_id, key)):
             break
         drive(store, run_id, as_json, labels)
     if as_json:

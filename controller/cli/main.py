@@ -5,7 +5,7 @@ import io
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -27,6 +27,7 @@ from sfg.controller.cli import (
 )
 from sfg.controller.cli import parameters as p
 from sfg.controller.cli import stage as stage_verbs
+from sfg.controller.cli.keys import Key
 from sfg.controller.cli.terminal import WaitingError, say, silence, warn
 
 app = typer.Typer(
@@ -253,12 +254,9 @@ def sync(
 @app.command()
 def run(
     pipeline: p.Pipeline,
-    task: Annotated[str | None, Option(help="A task's file or id.", metavar="FILE")] = None,
-    goal: Annotated[str | None, Option(help="The task, in a sentence.", metavar="TEXT")] = None,
-    inputs: Annotated[
-        list[str] | None,
-        Option("--input", help="A value of the task's input.", metavar="KEY=VALUE"),
-    ] = None,
+    task: p.Task = None,
+    goal: p.Goal = None,
+    inputs: p.Inputs = None,
     run_id: p.NewId = None,
     dirty: p.Dirty = False,
     detach: p.Detach = False,
@@ -266,6 +264,7 @@ def run(
     auto_rule: p.AutoRule = None,
     until: p.Until = None,
     budget_usd: p.BudgetUsd = None,
+    key: Key = None,
     labels: p.Labels = None,
     as_json: p.Json = False,
 ) -> None:
@@ -274,7 +273,7 @@ def run(
 
     fields = asking.options(allow, auto_rule, until, budget_usd)
     ask = asking.Ask(pipeline, run_id, dirty, fields, task, goal, inputs or ())
-    driving.run(p.open_store(), ask, labels or (), detach=detach, as_json=as_json)
+    driving.run(p.open_store(), ask, labels or (), detach=detach, as_json=as_json, key=key)
 
 
 @app.command()
@@ -287,6 +286,7 @@ def rerun(
     auto_rule: p.AutoRule = None,
     until: p.Until = None,
     budget_usd: p.BudgetUsd = None,
+    key: Key = None,
     labels: p.Labels = None,
     as_json: p.Json = False,
 ) -> None:
@@ -294,7 +294,7 @@ def rerun(
     from sfg.controller.cli import asking, driving
 
     ask = asking.Ask("", run_id, dirty, asking.options(allow, auto_rule, until, budget_usd))
-    driving.rerun(p.open_run(run), run, ask, labels or (), detach=detach, as_json=as_json)
+    driving.rerun(p.open_run(run), run, ask, labels or (), detach=detach, as_json=as_json, key=key)
 
 
 @app.command("next")
@@ -331,6 +331,7 @@ def answer(
         bool, Option("--write", help="Write a decision file, for a pull request.")
     ] = False,
     go_on: p.Continue = False,
+    key: Key = None,
     as_json: p.Json = False,
 ) -> None:
     """Answer a gate."""
@@ -351,9 +352,9 @@ def answer(
         return
     entry, code = operating.decision(store, run, gate, answer, note, subject)
     if write:
-        operating.write_file(store, entry, as_json=as_json)
+        operating.write_file(store, entry, key, as_json=as_json)
     else:
-        driving.submit(store, entry, code, go_on=go_on, as_json=as_json)
+        driving.submit(store, entry, code, go_on=go_on, as_json=as_json, key=key)
 
 
 @app.command()
@@ -363,23 +364,24 @@ def recover(
     guidance: Annotated[str | None, Option(help="For the next attempt.", metavar="TEXT")] = None,
     stop: Annotated[bool, Option("--stop", help="Give up. That is final for the run.")] = False,
     go_on: p.Continue = False,
+    key: Key = None,
     as_json: p.Json = False,
 ) -> None:
     """Give another attempt to a stage that waits after a failed check."""
     from sfg.controller.cli import operating
 
     gate = operating.recovery_gate(p.open_run(run, fresh=True), run, stage)
-    answer(run, gate, "stop" if stop else "retry", guidance, go_on=go_on, as_json=as_json)
+    answer(run, gate, "stop" if stop else "retry", guidance, go_on=go_on, key=key, as_json=as_json)
 
 
-def _order(go_on: bool, as_json: bool, **fields: Any) -> None:
+def _order(go_on: bool, key: Path | None, as_json: bool, **fields: Any) -> None:
     from sfg.controller.cli import driving, operating
     from sfg.gitstore.records import OrderEntry
 
     order = OrderEntry(**fields)
     store = p.open_run(order.run, fresh=True)
     operating.check_order(store, order)
-    driving.submit(store, order, [], go_on=go_on, as_json=as_json)
+    driving.submit(store, order, [], go_on=go_on, as_json=as_json, key=key)
 
 
 @app.command()
@@ -388,36 +390,41 @@ def retry(
     stage: p.MaybeStage = None,
     failed: Annotated[bool, Option("--failed", help="Only the clones that failed.")] = False,
     go_on: p.Continue = False,
+    key: Key = None,
     as_json: p.Json = False,
 ) -> None:
     """Run a stage again, and all after it. Default: those that failed."""
-    _order(go_on, as_json, verb="retry", run=run, stage=stage, failed_clones=failed)
+    _order(go_on, key, as_json, verb="retry", run=run, stage=stage, failed_clones=failed)
 
 
 @app.command()
-def resume(run: p.Run, stage: p.Stage, go_on: p.Continue = False, as_json: p.Json = False) -> None:
+def resume(
+    run: p.Run, stage: p.Stage, go_on: p.Continue = False, key: Key = None, as_json: p.Json = False
+) -> None:
     """Let an agent that timed out or was interrupted go on where it was."""
-    _order(go_on, as_json, verb="resume", run=run, stage=stage)
+    _order(go_on, key, as_json, verb="resume", run=run, stage=stage)
 
 
 @app.command()
-def abandon(run: p.Run, stage: p.Stage, go_on: p.Continue = False, as_json: p.Json = False) -> None:
+def abandon(
+    run: p.Run, stage: p.Stage, go_on: p.Continue = False, key: Key = None, as_json: p.Json = False
+) -> None:
     """Stop a running stage, and mark it failed."""
-    _order(go_on, as_json, verb="abandon", run=run, stage=stage)
+    _order(go_on, key, as_json, verb="abandon", run=run, stage=stage)
 
 
 @app.command()
-def cancel(run: p.Run, go_on: p.Continue = False, as_json: p.Json = False) -> None:
+def cancel(run: p.Run, go_on: p.Continue = False, key: Key = None, as_json: p.Json = False) -> None:
     """Stop a run. What its stages have done so far is kept."""
-    _order(go_on, as_json, verb="cancel", run=run)
+    _order(go_on, key, as_json, verb="cancel", run=run)
 
 
 @app.command()
-def update(run: p.Run, go_on: p.Continue = False, as_json: p.Json = False) -> None:
+def update(run: p.Run, go_on: p.Continue = False, key: Key = None, as_json: p.Json = False) -> None:
     """Merge what has moved since a run succeeded, and run its checks again."""
     from sfg.controller.cli import delivering
 
-    delivering.update(p.open_run(run, fresh=True), run, go_on=go_on, as_json=as_json)
+    delivering.update(p.open_run(run, fresh=True), run, key, go_on=go_on, as_json=as_json)
 
 
 @app.command()
@@ -432,21 +439,6 @@ def pr(
 
     store = p.open_run(run, fresh=not dry_run)
     delivering.deliver(store, run, comment=comment, dry_run=dry_run, as_json=as_json)
-
-
-@app.command()
-def action(
-    task: Annotated[Literal["reconcile", "check"], Argument(help="A job's pass, or a check.")],
-    minutes: Annotated[
-        float, Option(help="Save and release the runs after this long.", min=0, max=100_000)
-    ] = 170,
-    backlog: p.Backlog = None,
-    labels: p.Labels = None,
-) -> None:
-    """What the GitHub action runs."""
-    from sfg.controller.cli import action
-
-    action.check() if task == "check" else action.reconcile(backlog, labels or (), minutes)
 
 
 def _exit_code() -> int:

@@ -1,7 +1,10 @@
 """The verbs that record an intent about a run: `answer`, `recover`, `retry` and the like."""
 
+from pathlib import Path
+
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import printable
+from sfg.controller.cli import signing
 from sfg.controller.cli.terminal import say, say_json, warn
 from sfg.controller.operations import inbox
 from sfg.controller.operations.inbox import check_order, decision, recovery_gate
@@ -13,14 +16,22 @@ __all__ = ["check_order", "decision", "post", "recovery_gate", "report", "write_
 
 
 def post(
-    store: Store, entry: InboxEntry, code: list[str] | None = None, home: Home = "local"
+    store: Store,
+    entry: InboxEntry,
+    code: list[str] | None = None,
+    home: Home = "local",
+    key: Path | None = None,
 ) -> str:
+    entry = signing.as_needed(store, entry, inbox.inbox_for(store, entry, home), key)
     return inbox.post(store, entry, warn, code or (), home)
 
 
-def write_file(store: Store, entry: DecisionEntry, *, as_json: bool) -> None:
+def write_file(store: Store, entry: DecisionEntry, key: Path | None, *, as_json: bool) -> None:
     """The decision as a file, to be reviewed and committed like any other change."""
-    path, content = decisions.as_file(store.layout, entry)
+    entry = signing.as_needed(store, entry, None, key)
+    path, content = decisions.as_file(
+        store.layout, entry, inbox.sender(store, entry, "local").author
+    )
     file = store.repo.needs_checkout() / path
     if file.exists():
         raise SfgError(f"{path} is there already. Edit it, or delete it first.")

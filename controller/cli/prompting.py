@@ -1,19 +1,22 @@
 """Asking the person at the terminal, when the run that they are driving waits."""
 
 import json
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import one_line
-from sfg.controller.cli import operating
+from sfg.controller.cli import operating, signing
 from sfg.controller.cli.terminal import say, warn
+from sfg.controller.operations import inbox
+from sfg.gitstore import quorum
 from sfg.gitstore.answers import EXPECTED
 from sfg.gitstore.records import Gate
 from sfg.gitstore.store import Store
 
 
-def ask_about_gates(store: Store, run_id: str) -> bool:
+def ask_about_gates(store: Store, run_id: str, key: Path | None) -> bool:
     """True if an answer is now in the inbox. An empty one leaves its gate open."""
     gates = store.load(run_id).state.gates.values()
     if not (asked := [gate for gate in gates if gate.state == "open" and gate.kind != "manual"]):
@@ -22,14 +25,16 @@ def ask_about_gates(store: Store, run_id: str) -> bool:
     answered = False
     try:
         for gate in asked:
-            answered |= _ask(store, run_id, gate)
+            answered |= _ask(store, run_id, gate, key)
     except (EOFError, KeyboardInterrupt):
         say("")
         return False
     return answered
 
 
-def _ask(store: Store, run_id: str, gate: Gate) -> bool:
+def _ask(store: Store, run_id: str, gate: Gate, key: Path | None) -> bool:
+    if wanted := quorum.needs(gate):
+        say(one_line(wanted, 600))
     while typed := _read(gate):
         # A choice can be followed by a note: `reject the tests are missing`.
         is_choice = gate.kind not in ("free_text", "multi_question")
@@ -40,12 +45,14 @@ def _ask(store: Store, run_id: str, gate: Gate) -> bool:
             entry, code = operating.decision(
                 store, run_id, gate.id, typed, note.strip() or None, gate.subject
             )
+            entry = signing.as_needed(store, replace(entry, prompted=True), None, key)
+            inbox.sender(store, entry, "local")
         except SfgError as error:
             warn(str(error))
             if store.load(run_id).state.gates[gate.id].state != "open":
                 return False
         else:
-            operating.post(store, replace(entry, prompted=True), code)
+            operating.post(store, entry, code)
             return True
     return False
 

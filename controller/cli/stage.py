@@ -6,6 +6,7 @@ import typer
 from typer import Option
 
 from sfg.controller.cli import parameters as p
+from sfg.controller.cli.keys import Key
 
 app = typer.Typer(help="Do a stage's work yourself, or look into an attempt.", no_args_is_help=True)
 
@@ -35,13 +36,14 @@ def submit(
     ] = None,
     failure: Annotated[bool, Option("--failure", help="Report that it cannot be done.")] = False,
     go_on: p.Continue = False,
+    key: Key = None,
     as_json: p.Json = False,
 ) -> None:
     """Hand in an opened worktree. It passes the same checks as any attempt."""
     from sfg.controller.cli import by_hand
 
     store = p.open_store()
-    by_hand.submit(store, run, stage, summary, failure=failure, go_on=go_on, as_json=as_json)
+    by_hand.submit(store, run, stage, summary, key, failure=failure, go_on=go_on, as_json=as_json)
 
 
 @app.command()

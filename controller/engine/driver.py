@@ -14,6 +14,7 @@ from sfg.controller.engine.sync import Sync
 from sfg.controller.engine.tether import BranchRefusedError, Tether
 from sfg.gitstore import checkout, code, decisions
 from sfg.gitstore.answers import RefusedAnswerError
+from sfg.gitstore.approvers import NoRosterError
 from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.holders import Holder
 from sfg.gitstore.records import Delivery, Merged, OrderEntry, Recipe, RunRecord, RunState, Usage
@@ -49,6 +50,7 @@ class Driver:
         executor: Callable[[], Executor],
     ) -> None:
         self._repo, self._writer, self._sync = store.repo, Writer(store, sealing_keys()), sync
+        self._store = store
         self._observer, self._holder, self._lease = observer, holder, holder.lease
         self.stored, self._plan, self._manifest = stored, plan, manifest
         self._make_executor = executor
@@ -100,8 +102,9 @@ class Driver:
                 self.tell(m.Ordered(entry, by))
                 continue
             try:
-                self.tell(m.Decided(decisions.vet(self._repo, self.stored.state, entry)[0], by))
-            except RefusedAnswerError as error:
+                counted = decisions.count(self._store, self.stored, entry, by)
+                self.tell(m.Decided(counted.decision, counted.by))
+            except (RefusedAnswerError, NoRosterError) as error:
                 self.tell(m.Decided(entry, by, str(error)))
 
     def advance(self, room: Room) -> None:

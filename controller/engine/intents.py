@@ -7,14 +7,18 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from sfg.catalog.errors import SfgError
+from sfg.catalog.text import one_line
 from sfg.controller.engine.intake import Intake
 from sfg.controller.engine.observer import Observer
 from sfg.controller.engine.sync import Sync
-from sfg.gitstore import decisions
+from sfg.gitstore import approvers, decisions
+from sfg.gitstore.answers import UnprovenError
+from sfg.gitstore.approvers import NoRosterError
 from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.records import (
     DecisionEntry,
     Delivery,
+    Home,
     OrderEntry,
     Origin,
     RequestEntry,
@@ -99,18 +103,35 @@ class Intents:
                 if why := self._why_void(letter):
                     self._observer.notice(f"An entry in the inbox was dropped: {why}.")
                     self._sync.discard(letter)
-                elif isinstance(entry, RequestEntry):
-                    self._intake.take_letter(letter, entry)
-                else:
+                elif isinstance(entry, DecisionEntry):
+                    approvers.roster(self._store, entry.run)  # It stays while that is unreadable.
                     intents.append(Intent(entry, letter.origin, letter))
+                else:
+                    by = approvers.prove(self._store, entry, letter.origin, self._home_of(letter))
+                    if isinstance(entry, RequestEntry):
+                        self._intake.take_letter(letter._replace(origin=by), entry)
+                    else:
+                        intents.append(Intent(entry, by, letter))
+            except UnprovenError as error:
+                # Not recorded: a stranger could use up ids, and fill a run's history.
+                what = f"An entry for {one_line(entry.run)} from {letter.origin.author}"
+                self._observer.notice(f"{what} was dropped. {error}")
+                self._sync.discard(letter)
+            except NoRosterError as error:
+                self._observer.notice(f"An entry stays in the inbox. {error}")
+                unadmitted.add(entry.run)
             except (LostRaceError, RemoteError, UnreadableRecordError):
                 unadmitted.add(entry.run)
         return intents
 
+    def _home_of(self, letter: Letter) -> Home:
+        run = self._store.record(letter.entry.run)
+        return "remote" if run and run.home == "remote" else letter.home
+
     def _why_void(self, letter: Letter) -> str | None:
         store, name = self._store, letter.entry.run
         run = store.record(name)
-        if not store.takes_letters("remote" if run and run.home == "remote" else letter.home):
+        if not store.takes_letters(self._home_of(letter)):
             return "the manifest has `inbox: off`"
         if isinstance(letter.entry, RequestEntry):
             return None

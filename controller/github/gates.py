@@ -9,6 +9,7 @@ from sfg.controller.engine.intents import Intent
 from sfg.controller.engine.sync import Sync
 from sfg.controller.github import markdown, reports
 from sfg.controller.github.threads import Thread
+from sfg.gitstore import approvers, decisions, quorum
 from sfg.gitstore.answers import RefusedAnswerError
 from sfg.gitstore.records import Gate, Origin
 from sfg.gitstore.store import Store
@@ -51,18 +52,19 @@ class Board:
                 posted = self._thread.post_once(mark, reports.at_gate(self._store, stored, gate))
                 self._notice(f"{run_id} asks at {posted.url}")
 
-    def answers(self, approvers: Collection[str]) -> Iterator[Intent]:
-        """The first that counts, for each gate."""
+    def answers(self, guests: Collection[str]) -> Iterator[Intent]:
+        """The next that counts, for each gate. `guests` are the manifest's `github.approvers`."""
         posted = self._posted()
-        undecided = {p for p in posted if p.is_open and (g := self._gate(p)) and g.state == "open"}
+        gates = {p: gate for p in posted if p.is_open and (gate := self._gate(p))}
+        undecided = {posting for posting, gate in gates.items() if gate.state == "open"}
+        counted = {vote.by.path for gate in gates.values() for vote in gate.votes}
         for command in comments.commands(self._thread.comments, posted):
             shown = comments.shown_to(command, posted)
             replies = self._thread.marked(comments.reply_mark(command))
-            if undecided.isdisjoint(shown) or any(replies):
+            if undecided.isdisjoint(shown) or any(replies) or command.comment.url in counted:
                 continue
-            login = command.comment.login
-            if login.lower() not in approvers and not self._thread.can_write(login):
-                self._notice(f"{command.comment.url} does not count: {login} has no write access.")
+            if why := self._why_unheard(command.comment.login, guests):
+                self._notice(f"{command.comment.url} does not count: {why}.")
                 continue
             try:
                 if (posting := comments.gate_for(command, shown)) in undecided:
@@ -74,6 +76,14 @@ class Board:
             except SfgError as error:
                 self._notice(f"{command.comment.url} could not be read. {error}")
 
+    def _why_unheard(self, login: str, guests: Collection[str]) -> str | None:
+        """Strangers get no reply."""
+        if roster := approvers.roster(self._store):
+            is_listed = login.lower() in roster.logins
+            return None if is_listed else f"(unlisted_login) {login} is not in `approvers.logins`"
+        is_heard = login.lower() in guests or self._thread.can_write(login)
+        return None if is_heard else f"{login} has no write access"
+
     def _intent(self, command: Command, posting: Posting) -> Intent:
         assert command.answer is not None
         (typed, note), said = command.answer, command.comment
@@ -83,12 +93,14 @@ class Board:
             with self._sync.reaching() as mirror:
                 typed = mirror.resolve(typed) or typed
         entry, _ = as_decision(self._store, stored, posting.gate, typed, note, posting.subject)
-        return Intent(entry, Origin(route="github", author=said.login, path=said.url))
+        by = Origin(route="github", author=said.login, path=said.url)
+        decisions.count(self._store, stored, entry, by)  # So that a refusal gets its reply.
+        return Intent(entry, by)
 
 
 def _fate(posting: Posting, gate: Gate | None) -> str:
     name = markdown.code(posting.name)
     if gate is None or gate.answer is None or gate.decided is None:
         return f"{name} is no longer open."
-    who = markdown.code(gate.decided.author or gate.decided.path or "someone")
+    who = markdown.code(quorum.decided_by(gate) or gate.decided.path or "someone")
     return f"{name} was answered by {who}: {gate.answer.choice or 'with text'}."

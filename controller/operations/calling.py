@@ -1,11 +1,14 @@
 """What the tools about runs share: who is calling, their arguments, and a fresh view."""
 
 import contextlib
+import json
+import shlex
 from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import Field
 
+from sfg.catalog.agent_codes import AgentError, Code
 from sfg.catalog.errors import NotFoundError
 from sfg.controller.agents.caller import Caller
 from sfg.controller.agents.settings import is_in_a_stage
@@ -13,8 +16,8 @@ from sfg.controller.engine.sync import syncing
 from sfg.controller.operations import background, inbox
 from sfg.controller.operations.proposals import author_of
 from sfg.controller.tools.tool import Arguments
-from sfg.gitstore import queries
-from sfg.gitstore.records import Home, InboxEntry
+from sfg.gitstore import approvers, queries
+from sfg.gitstore.records import DecisionEntry, Home, InboxEntry, OrderEntry
 from sfg.gitstore.remote import RemoteError
 from sfg.gitstore.store import Stored
 
@@ -74,6 +77,9 @@ def post(
 ) -> dict[str, Any]:
     """Put an entry in the inbox under the caller's name, and say what will act on it."""
     store, notices = caller.store, Notices()
+    if approvers.must_be_signed(store, entry, inbox.inbox_for(store, entry, home)):
+        message = f"This needs a person's signature, which no tool gives. They type: {_verb(entry)}"
+        raise AgentError(Code.APPROVAL_FORBIDDEN, message)
     subject = inbox.post(store, entry, notices.notice, code, home, author_of(caller))
     held = inbox.is_held(store, entry.run)
     outlook = inbox.outlook(subject, held=held)
@@ -84,3 +90,28 @@ def post(
         outlook += " So will wait_run, which starts a controller if there is none."
     note = " ".join([outlook, *notices])
     return {"runId": entry.run, "recorded": subject, "held": held, "note": note}
+
+
+def _verb(entry: InboxEntry) -> str:
+    """The command that sends the same."""
+    words: list[Any]
+    options: list[tuple[str, Any]] = []
+    if isinstance(entry, DecisionEntry):
+        said = entry.answer if isinstance(entry.answer, str) else json.dumps(entry.answer)
+        words = ["answer", entry.run, entry.gate, said]
+        options = [("--subject", entry.subject[:12]), ("--note", entry.note)]
+    elif isinstance(entry, OrderEntry):
+        words = [entry.verb, entry.run, entry.stage, "--failed" * entry.failed_clones]
+    else:
+        asked, task = entry.request, entry.request.get("task") or {}
+        words = ["run", asked.get("pipeline"), "--detach"]
+        options = [
+            ("--id", entry.run),
+            ("--goal", task.get("goal")) if task.keys() <= {"goal"} else ("--task", "FILE"),
+            ("--until", asked.get("until")),
+            ("--budget-usd", asked.get("budget_usd")),
+            *(("--allow-stage", stage) for stage in asked.get("allow_stages", ())),
+            *(("--auto-rule", kind) for kind in asked.get("auto_rule", ())),
+        ]
+    words += (word for option in options if option[1] is not None for word in option)
+    return shlex.join(["sfg", *(str(word) for word in words if word not in (None, ""))])

@@ -1,5 +1,6 @@
 """Checking a request, an order or an answer, and posting it. Verbs and tools both do it here."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
@@ -7,11 +8,12 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.text import listing
 from sfg.controller.engine.answering import as_decision
 from sfg.controller.engine.sync import syncing
-from sfg.gitstore import decisions
+from sfg.gitstore import approvers, decisions
+from sfg.gitstore.answers import RefusedAnswerError
 from sfg.gitstore.intents import Committed
 from sfg.gitstore.objects import Identity
-from sfg.gitstore.records import DecisionEntry, Home, InboxEntry, OrderEntry, RequestEntry
-from sfg.gitstore.store import Letter, Store
+from sfg.gitstore.records import DecisionEntry, Home, InboxEntry, OrderEntry, Origin, RequestEntry
+from sfg.gitstore.store import Letter, Store, Stored
 from sfg.gitstore.writer import Writer
 from sfg.reconcilers.orders import objection
 
@@ -29,17 +31,25 @@ def decision(
     stored = store.load(run_id)
     entry, answer = as_decision(store, stored, gate_id, typed, note, subject)
     gate = stored.state.gates[gate_id]
-    waiting = (letter.entry for letter in on_their_way(store))
-    if any(isinstance(e, DecisionEntry) and (e.run, e.gate) == (run_id, gate.id) for e in waiting):
-        raise SfgError(f"{gate.id} has an answer in the inbox already. `sfg reconcile` acts on it.")
-    if tip := store.watched_tip_if_any():
-        files = decisions.review_files(
-            store, Committed(store.repo, tip), {run_id: stored.state.run}
-        )
-        for path, other in files.counting.items():
-            if (other.run, other.gate) == (run_id, gate.id):
-                raise SfgError(f"{path} answers {gate.id} already. `sfg reconcile` acts on it.")
+    if gate.quorum is None:
+        _check_is_first(store, stored, gate.id)
     return entry, [answer.commit] if answer.commit else []
+
+
+def _check_is_first(store: Store, stored: Stored, gate_id: str) -> None:
+    run = stored.state.run
+    for _, other, by, _ in on_their_way(store):
+        if isinstance(other, DecisionEntry) and (other.run, other.gate) == (run.id, gate_id):
+            with contextlib.suppress(RefusedAnswerError):
+                decisions.count(store, stored, other, by)
+                raise SfgError(
+                    f"{gate_id} has an answer in the inbox already. `sfg reconcile` acts on it."
+                )
+    if tip := store.watched_tip_if_any():
+        files = decisions.review_files(store, Committed(store.repo, tip), {run.id: run})
+        for path, other in files.counting.items():
+            if (other.run, other.gate) == (run.id, gate_id):
+                raise SfgError(f"{path} answers {gate_id} already. `sfg reconcile` acts on it.")
 
 
 def recovery_gate(store: Store, run_id: str, stage_id: str | None) -> str:
@@ -79,11 +89,10 @@ def on_their_way(store: Store) -> list[Letter]:
 
 
 def request_for(store: Store, run_id: str) -> Letter | None:
-    requests = (x for x in on_their_way(store) if isinstance(x.entry, RequestEntry))
-    return next((letter for letter in requests if letter.entry.run == run_id), None)
+    return store.request_for(run_id)
 
 
-def _inbox_for(store: Store, entry: InboxEntry, home: Home) -> Home:
+def inbox_for(store: Store, entry: InboxEntry, home: Home) -> Home:
     run, letter = store.record(entry.run), request_for(store, entry.run)
     home = run.home if run else letter.home if letter else home
     if home == "remote" and store.remote is None:
@@ -98,6 +107,14 @@ def _inbox_for(store: Store, entry: InboxEntry, home: Home) -> Home:
     return home
 
 
+def sender(store: Store, entry: InboxEntry, home: Home) -> Origin:
+    """Whom a controller will take it to be from. What it would refuse is refused here."""
+    by = Origin(route="inbox")
+    if isinstance(entry, DecisionEntry):
+        return decisions.count(store, store.load(entry.run), entry, by).by
+    return approvers.prove(store, entry, by, home)
+
+
 def post(
     store: Store,
     entry: InboxEntry,
@@ -107,7 +124,8 @@ def post(
     by: Identity | None = None,
 ) -> str:
     """Gives the entry in words. `home` is that of a run that does not exist yet."""
-    home = _inbox_for(store, entry, home)
+    home = inbox_for(store, entry, home)
+    sender(store, entry, home)
     match entry:
         case RequestEntry():
             subject = f"Request {entry.run}"
