@@ -108,8 +108,8 @@ class Plan(Model):
     notes: tuple[str, ...] = ()
     """Files that every agent is given, where the catalog has them."""
     settings: dict[str, Any] = Field(default_factory=dict)
-    rulings: tuple[dict[str, Any], ...] = ()
-    """In a fork: those that its shared stages were given."""
+    shared: tuple[str, ...] = ()
+    """In a fork: the stages that it took over."""
 
     @cached_property
     def by_id(self) -> dict[str, Stage]:

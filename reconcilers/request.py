@@ -164,6 +164,9 @@ def _refusal(request: Request, plan: Plan, facts: Facts) -> Refusal | None:
     if facts.is_fork and (exposure := next(_exposures(request, plan, facts.manifest), None)):
         message = f"{request.base or plan.task.ref} is a fork's code, and {exposure}."
         return Refusal(Reason.FORK_CODE, message)
+    if request.fork and facts.branch_tip not in (None, facts.base):
+        message = f"{request.branch} has commits that the fork's result would replace."
+        return Refusal(Reason.CANNOT_FORK, f"{message} Name a new `branch`.")
     if facts.obstacle is None and facts.base is None:
         named = request.base or plan.task.ref
         message = f"{facts.place} has no commit `{named}` to start from."
@@ -222,6 +225,8 @@ def is_news(run: RunRecord, before: RunRecord | None) -> bool:
 def note(run: RunRecord) -> str:
     """The subject of the commit that records the admission."""
     if run.state == "queued":
-        return f"Admit {run.id}: pipeline {run.pipeline}"
+        fork = (run.request or {}).get("fork")
+        whence = f", forked from {fork['run']} at {fork['from']}" if fork else ""
+        return f"Admit {run.id}: pipeline {run.pipeline}{whence}"
     verb = {"rejected": "Reject", "skipped": "Skip", "cancelled": "Cancel"}[run.state]
     return f"{verb} {run.id}: {run.message}"

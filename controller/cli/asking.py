@@ -39,6 +39,8 @@ class Ask(NamedTuple):
     task: str | None = None
     goal: str | None = None
     inputs: Sequence[str] = ()
+    forks: str | None = None
+    """The run that it forks. With no `pipeline`, it has that run's own."""
 
 
 def options(
@@ -61,6 +63,8 @@ def home_of(store: Store, sync: Sync, ask: Ask, *, detach: bool) -> Home:
     """A run is remote only if all that it is made from is on the watched branch."""
     repo = store.repo
     if store.remote is None or ask.dirty:
+        return "local"
+    if ask.forks and store.load(ask.forks).state.run.home == "local":
         return "local"
     watched = store.layout.branch or repo.default_branch(store.remote)
     if watched is not None and repo.current_branch() not in (None, watched):
@@ -98,7 +102,9 @@ def catalog_commit(store: Store, ask: Ask, home: Home, observer: Observer) -> st
                 f"Uncommitted changes are not used ({listing(edited, 3)}). --dirty uses them."
             )
     if home == "remote" and (tip := store.watched_tip()) != repo.head():
-        observer.notice(f"The run starts from {tip[:7]}, which {store.remote} has after your HEAD.")
+        what = "The pipeline is that of" if ask.forks else "The run starts from"
+        if ask.pipeline:
+            observer.notice(f"{what} {tip[:7]}, which {store.remote} has after your HEAD.")
         return tip
     return repo.head()
 
@@ -114,11 +120,11 @@ def _locate(repo: Repository, catalog: Catalog, ask: Ask) -> str | None:
 def submission(store: Store, catalog: Catalog, ask: Ask) -> Submission:
     repo = store.repo
     fields = {
-        "pipeline": pipeline_name(repo, ask.pipeline),
+        "pipeline": pipeline_name(repo, ask.pipeline) or None,
         "task": task_of(catalog, ask),
         **ask.fields,
     }
-    name = ask.run_id or admission.fresh_id(ask.pipeline)
+    name = ask.run_id or admission.fresh_id(ask.forks or ask.pipeline)
     return admission.submission(store, catalog, name, fields, SOURCE)
 
 

@@ -39,11 +39,12 @@ def keeping_up(store: "Store") -> AbstractContextManager[Callable[[], None]]:
 
 
 def _completing(
-    known: "Callable[[Store, str], Iterable[str]]",
+    *sources: "Callable[[Store, str], Iterable[str]]",
 ) -> Callable[[Context, str], list[str]]:
     def complete(context: Context, incomplete: str) -> list[str]:
         try:
-            names = known(open_store(), context.params.get("run") or "")
+            store, run = open_store(), context.params.get("run") or ""
+            names = (name for known in sources for name in known(store, run))
             return [name for name in names if name.startswith(incomplete) and name.isprintable()]
         except SfgError:
             return []
@@ -51,24 +52,20 @@ def _completing(
     return complete
 
 
-@_completing
 def _runs(store: "Store", _: str) -> Iterable[str]:
     return store.repo.refs(store.run_ref(""))
 
 
-@_completing
 def _stages(store: "Store", run: str) -> Iterable[str]:
     from sfg.gitstore.queries import stages_in_order
 
     return (stage.id for stage in stages_in_order(store, store.load(run)))
 
 
-@_completing
 def _gates(store: "Store", run: str) -> Iterable[str]:
     return (gate.id for gate in store.load(run).state.gates.values() if gate.state == "open")
 
 
-@_completing
 def _pipelines(store: "Store", _: str) -> Iterable[str]:
     from sfg.catalog.catalog import Catalog
     from sfg.gitstore.trees import WorkingTree
@@ -76,12 +73,34 @@ def _pipelines(store: "Store", _: str) -> Iterable[str]:
     return Catalog(WorkingTree(store.repo)).ids("pipeline")
 
 
-Run = Annotated[str, Argument(help="A run's id.", autocompletion=_runs)]
-MaybeRun = Annotated[str | None, Argument(help="A run's id.", autocompletion=_runs)]
-Stage = Annotated[str, Argument(help="A stage's id.", autocompletion=_stages)]
-MaybeStage = Annotated[str | None, Argument(help="A stage's id.", autocompletion=_stages)]
-Gate = Annotated[str, Argument(help="As `sfg status` prints it.", autocompletion=_gates)]
-Pipeline = Annotated[str, Argument(help="A pipeline's id or path.", autocompletion=_pipelines)]
+Run = Annotated[str, Argument(help="A run's id.", autocompletion=_completing(_runs))]
+MaybeRun = Annotated[str | None, Argument(help="A run's id.", autocompletion=_completing(_runs))]
+Stage = Annotated[str, Argument(help="A stage's id.", autocompletion=_completing(_stages))]
+MaybeStage = Annotated[
+    str | None, Argument(help="A stage's id.", autocompletion=_completing(_stages))
+]
+StageOrRun = Annotated[
+    str | None,
+    Argument(
+        help="One of its stages or gates, or else another run.",
+        autocompletion=_completing(_stages, _runs),
+    ),
+]
+From = Annotated[
+    str,
+    Option(
+        "--from",
+        help="The first stage to run again.",
+        metavar="STAGE",
+        autocompletion=_completing(_stages),
+    ),
+]
+Gate = Annotated[
+    str, Argument(help="As `sfg status` prints it.", autocompletion=_completing(_gates))
+]
+Pipeline = Annotated[
+    str, Argument(help="A pipeline's id or path.", autocompletion=_completing(_pipelines))
+]
 
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Attempt = Annotated[int | None, Option(help="Which attempt. Default: the last.", metavar="N")]

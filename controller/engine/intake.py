@@ -8,15 +8,19 @@ from datetime import UTC, datetime
 from functools import lru_cache, partial
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from sfg.catalog.catalog import Catalog
 from sfg.catalog.document import Node
 from sfg.catalog.findings import Report
 from sfg.catalog.names import SLUG
 from sfg.catalog.plan import Plan
 from sfg.catalog.reasons import Reason
+from sfg.catalog.request import Request
 from sfg.catalog.submission import Submission, from_node
 from sfg.controller.engine import backlog
 from sfg.controller.engine.bases import Bases
+from sfg.controller.engine.forks import Forked
 from sfg.controller.engine.observer import Observer
 from sfg.controller.engine.obstacles import obstacles
 from sfg.controller.engine.personal import THIS_MACHINE, sealing_keys
@@ -29,16 +33,19 @@ from sfg.gitstore.store import Letter, Store
 from sfg.gitstore.trees import CommitTree
 from sfg.gitstore.writer import Step, Writer
 from sfg.reconcilers import request
+from sfg.reconcilers.forking import CannotForkError
 from sfg.reconcilers.request import Backlog, Facts, Refusal
 
 # Rejections that can lapse with no commit, and so are looked at again now and then.
-_PASSING = (Reason.UNKNOWN_BASE, *request.OF_ONE_MACHINE)
+_PASSING = (Reason.UNKNOWN_BASE, Reason.CANNOT_FORK, *request.OF_ONE_MACHINE)
 _RETRY_SECONDS = 4
 
 
 class Verdict(NamedTuple):
     run: RunRecord
     plan: Plan | None = None
+    shared: RunState | None = None
+    """What a fork begins with."""
 
 
 class Intake:
@@ -86,7 +93,7 @@ class Intake:
         ]
         self._record_all(verdicts)
         pause = self._sync.settings.poll_seconds if self._store.remote else _RETRY_SECONDS
-        for run, _ in verdicts:
+        for run, *_ in verdicts:
             if run.state == "rejected":
                 until = time.monotonic() + pause if run.reason in _PASSING else math.inf
                 self._judged[committed.commit, run.id] = until
@@ -140,30 +147,60 @@ class Intake:
 
         A letter is judged only once, so what this machine lacks must not reject a remote one.
         """
-        facts = self._facts(submission, commit, home, for_others and home == "remote")
-        arrived = request.arrival(submission, origin, commit, home, _now())
+        arrived, asked = (
+            request.arrival(submission, origin, commit, home, _now()),
+            submission.request,
+        )
+        forked, report = None, Report()
+        if asked and asked.fork and not asked.cancel:
+            try:
+                forked = Forked(self._store, self._sync, asked.fork, home)
+                submission = forked.completed(submission)
+                commit = commit if asked.pipeline else forked.catalog_commit(commit)
+                plan = forked.plan(submission, self.catalog, commit, report)
+            except CannotForkError as error:
+                return Verdict(request.reject(arrived, Refusal(Reason.CANNOT_FORK, str(error))))
+            # The digest stays that of the request as it was written, or its file would drift.
+            whole = (submission.request or asked).written()
+            arrived = replace(arrived, request=whole, catalog_commit=commit)
+        else:
+            plan = self.catalog(commit).plan(asked, submission.node, report) if asked else None
+        if submission.request is None or plan is None:
+            facts = Facts(self.catalog(commit).manifest, None, report.errors)
+        else:
+            is_ours = not (for_others and home == "remote")
+            facts = self._facts(arrived, submission.request, plan, forked, is_ours=is_ours)
         run = request.admit(arrived, submission, facts)
-        return Verdict(run, facts.plan if run.state == "queued" else None)
+        if run.state != "queued" or facts.plan is None:
+            return Verdict(run)
+        if forked is None:
+            return Verdict(run, facts.plan)
+        for remark in forked.remarks(run, facts.plan):
+            self._observer.notice(remark)
+        state = forked.taken_over(run, facts.plan)
+        return Verdict(state.run, facts.plan, state)
 
-    def _facts(self, submission: Submission, commit: str, home: Home, for_others: bool) -> Facts:
-        catalog, report = self.catalog(commit), Report()
-        asked, manifest = submission.request, catalog.manifest
-        if asked is None or (plan := catalog.plan(asked, submission.node, report)) is None:
-            return Facts(manifest, None, report.errors)
+    def _facts(
+        self, run: RunRecord, asked: Request, plan: Plan, forked: Forked | None, *, is_ours: bool
+    ) -> Facts:
+        home, manifest = run.home, self.catalog(run.catalog_commit).manifest
         named = asked.base or plan.task.ref
-        bases = Bases(self._store, self._sync, home, commit)
+        bases = Bases(self._store, self._sync, home, run.catalog_commit)
         base = tip = bases.branch(asked.branch) if asked.branch else None
         if home == "local" and asked.branch:
             base = self._repo.branch_tip(asked.branch)
-        base = base or bases.commit(named)
-        if is_fork := tip is None and bases.is_fork(named, base):
-            plan = plan.confined()
+        if forked:
+            base, is_fork = forked.run.base, forked.is_confined
+        else:
+            base = base or bases.commit(named)
+            is_fork = tip is None and bases.is_fork(named, base)
+        plan = plan.confined() if is_fork else plan
         runs_here = set(request.labels_of(asked, plan)) <= set(self._labels) and (
             home == "local" or manifest.executor == "local"
         )
-        found = obstacles(
-            self._repo, manifest, plan, base, of_this_machine=runs_here and not for_others
-        )
+        # A remote run may go to a controller that has the client. A local one has only this.
+        here = {"of_this_machine": runs_here and is_ours, "counts_on_cache": home == "local"}
+        found = obstacles(self._repo, manifest, plan, base, **here)
         place = str(self._store.remote) if home == "remote" else "This clone"
         return Facts(manifest, plan, (), base, tip, next(found, None), place, is_fork)
 
@@ -176,7 +213,7 @@ class Intake:
         self._sync.in_batches(steps, self._commit)
 
     def _step(self, verdict: Verdict, letters: Sequence[Letter]) -> Step | None:
-        store, (run, plan) = self._store, verdict
+        store, (run, plan, shared) = self._store, verdict
         if (earlier := store.record(run.id)) is not None:
             if earlier.state != "rejected":
                 raise LostRaceError(f"There is a run `{run.id}` already.")
@@ -185,7 +222,8 @@ class Intake:
         before = store.load(run.id) if store.live_tip(run.id) else None
         written, notes = plan.written() if plan else None, [request.note(run)]
         writer = Writer(store, sealing_keys())
-        return writer.admit(before, RunState(run), written, notes, _now(), letters)
+        state = replace(shared, run=run) if shared else RunState(run)
+        return writer.admit(before, state, written, notes, _now(), letters)
 
     def _commit(self, steps: Sequence[Step]) -> None:
         self._sync.record(steps)

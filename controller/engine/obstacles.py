@@ -22,6 +22,7 @@ def obstacles(
     base: str | None,
     *,
     of_this_machine: bool = True,
+    counts_on_cache: bool = False,
 ) -> Iterator[Refusal]:
     if other := _other_repository(repo, plan.task):
         message = f"The task's {other} is not this repository, and sfg works only in its own."
@@ -32,7 +33,8 @@ def obstacles(
         yield Refusal(Reason.INCOMPLETE_CHECKOUT, lack)
     if lack := programs.first_unmet(plan.requires, base_environment(SFG)):
         yield Refusal(Reason.MISSING_PROGRAM, lack)
-    for host in dict.fromkeys(str(stage.agent) for stage in plan.agents):
+    agents = (s for s in plan.agents if not (s.id in plan.shared or (counts_on_cache and s.cache)))
+    for host in dict.fromkeys(str(stage.agent) for stage in agents):
         if lack := programs.missing_client(host, manifest):
             yield Refusal(Reason.MISSING_HOST, lack)
     strict = [stage.id for stage in plan.stages if stage.sandbox == "required" and not stage.ask]

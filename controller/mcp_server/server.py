@@ -26,7 +26,7 @@ from sfg.controller.operations import registry, working_tree
 from sfg.gitstore.store import Store
 
 AT_ONCE = 32
-_STARTERS = ("start_run", "run_stage", "rerun", "preflight", "fire_trigger", "run_eval")
+_STARTERS = ("start_run", "run_stage", "rerun", "fork_run", "preflight", "fire_trigger", "run_eval")
 _NO_OPERATOR = "You count as one only if the user starts `sfg mcp --operator`. Ask them to do this."
 _LASTING = ("approve_agent_action", "deny_agent_action")
 _writers: dict[Path, threading.Lock] = {}

@@ -8,7 +8,8 @@ from sfg.catalog.catalog import Catalog
 from sfg.catalog.document import Node
 from sfg.catalog.errors import SfgError
 from sfg.catalog.findings import Report
-from sfg.catalog.reasons import advice_for
+from sfg.catalog.plan import Plan
+from sfg.catalog.reasons import Reason, advice_for
 from sfg.catalog.submission import Submission, from_node
 from sfg.controller.engine.environment import known_secrets
 from sfg.controller.operations.inbox import request_for
@@ -34,19 +35,31 @@ def submission(
 ) -> Submission:
     """`source` stands in the place of a file's name, in findings."""
     asked = from_node(name, Node.of(fields, source))
-    if asked.request is None or (plan := catalog.plan(asked.request, asked.node, Report())) is None:
+    if (request := asked.request) is None:
+        return asked
+    if request.fork:  # Its task has only what differs, so it cannot be planned yet.
+        plan, typed = plan_of(store, request.fork.run), asked.node.data().get("task")
+    elif planned := catalog.plan(request, asked.node, Report()):
+        plan, typed = planned, planned.task.written()
+    else:
         return asked
     # What was typed is in no commit yet, so it is redacted before it enters one.
-    task = known_secrets(store.repo, catalog.manifest, plan).value(plan.task.written())
+    task = known_secrets(store.repo, catalog.manifest, plan).value(typed)
+    if request.fork and task == typed:
+        return asked
     return from_node(name, Node.of(fields | {"task": task}, source))
+
+
+def plan_of(store: Store, run_id: str) -> Plan:
+    stored = store.load(run_id)
+    if store.objects.entry(stored.tip, "pipeline.json") is None:
+        raise SfgError(f"{run_id} never started, so it has no pipeline or task to run again.")
+    return store.plan(stored)
 
 
 def again(store: Store, run_id: str) -> dict[str, Any]:
     """A request for the same pipeline file, with the stored task and budgets, and no grants."""
-    stored = store.load(run_id)
-    if store.objects.entry(stored.tip, "pipeline.json") is None:
-        raise SfgError(f"{run_id} never started, so it has no pipeline or task to run again.")
-    plan, asked = store.plan(stored), stored.state.run.request or {}
+    plan, asked = plan_of(store, run_id), store.load(run_id).state.run.request or {}
     carried = {
         key: value
         for key, value in asked.items()
@@ -56,7 +69,8 @@ def again(store: Store, run_id: str) -> dict[str, Any]:
 
 
 def why_not(refused: RunRecord) -> str:
-    advice = "" if "invalid" in str(refused.reason) else f" {advice_for(refused.reason)}"
+    names_its_fix = "invalid" in str(refused.reason) or refused.reason == Reason.CANNOT_FORK
+    advice = "" if names_its_fix else f" {advice_for(refused.reason)}"
     return f"The run cannot start ({refused.reason}):\n{refused.message}{advice}"
 
 

@@ -67,6 +67,14 @@ class Again(Terms, calling.OfRun):
     pass
 
 
+class Fork(Again):
+    stage_id: str = Field(description="The first stage that runs again.")
+    agent: str | None = Field(None, description="The host from that stage on.")
+    model: str | None = Field(None, description="The model from that stage on.")
+    task: InlineTask | None = Field(None, description="Only what differs from the run's task.")
+    until: str | None = Field(None, description="Wait for a person once this stage has ended.")
+
+
 @operation(Start)
 def start_run(caller: Caller, args: Start) -> dict[str, Any]:
     """Ask for a run of a pipeline, as the watched branch has it. Returns its id at once: follow
@@ -89,12 +97,30 @@ def rerun(caller: Caller, args: Again) -> dict[str, Any]:
     return _start(caller, admission.again(caller.store, args.run_id), args)
 
 
+@operation(Fork)
+def fork_run(caller: Caller, args: Fork) -> dict[str, Any]:
+    """Ask for a new run that shares an earlier run's work before some stage at no cost, and runs
+    the rest again, on the pipeline as the watched branch has it. Grants are not carried over."""
+    store, source = caller.store, calling.load(caller, args.run_id).state.run
+    # A `base` that a person has named goes along, as it does with rerun.
+    own = [source.catalog_commit, None if "base" in (source.request or {}) else source.base]
+    if not all(store.repo.contains(store.watched_tip(), commit) for commit in own):
+        raise SfgError(f"{source.id} is from files that nobody has merged. Use rerun.")
+    request = {
+        "fork": {"run": source.id, "from": args.stage_id, "agent": args.agent, "model": args.model},
+        "pipeline": admission.plan_of(store, source.id).path,
+        "task": args.task.model_dump(exclude_none=True) if args.task else None,
+        "until": args.until,
+    }
+    return _start(caller, request, args)
+
+
 @operation(Work)
 def preflight(caller: Caller, args: Work) -> dict[str, Any]:
     """Tell whether start_run would be admitted, and whether this machine has the programs, keys
     and secrets that it needs. Nothing is started, and no key is tried."""
     with in_step(caller) as sync:
-        run, plan = _judge(caller, sync, admission.fresh_id(args.pipeline), args.request())
+        run, plan, _ = _judge(caller, sync, admission.fresh_id(args.pipeline), args.request())
     if plan is None:
         return {
             "ok": False,
@@ -124,7 +150,7 @@ def _start(caller: Caller, request: dict[str, Any], terms: Terms) -> dict[str, A
         name = terms.id or admission.fresh_id(request["pipeline"])
         if admission.is_taken(store, name):
             raise SfgError(f"There is a run `{name}` already. Choose another `id`.")
-        run, plan = _judge(caller, sync, name, request | given, for_others=True)
+        run, plan, _ = _judge(caller, sync, name, request | given, for_others=True)
         if plan is None:
             raise SfgError(admission.why_not(run) + _aside(caller))
         mark_if_safe(store, sync)

@@ -119,7 +119,7 @@ def fire_trigger(caller: Caller, args: Firing) -> dict[str, Any]:
     with starting.in_step(caller) as sync:
         firer = Firer(store, sync, Intake(store, sync, calling.Notices()))
         declared, name = firer.live(args.id), admission.fresh_id(args.id)
-        run, plan = firer.judge(declared, name, None, str(author_of(caller)), task)
+        run, plan, _ = firer.judge(declared, name, None, str(author_of(caller)), task)
         if plan is None:
             raise SfgError(admission.why_not(run))
         if not calling.is_person(caller):
