@@ -41,11 +41,11 @@ _TABLE: dict[str, dict[Risk, str]] = {
     "runs.read": {
         "read": "list_runs get_run export_run read_artifact wait_run list_stage_events "
         "tail_stage_log get_stage_verification get_envelope list_checkout_changes get_run_diff "
-        "read_checkout_file"
+        "read_checkout_file compare_runs"
     },
     "runs.control": {
-        "write": "start_run run_stage rerun retry_stage resume_stage recover_manual_stage "
-        "stop_manual_recovery"
+        "write": "start_run run_stage rerun fork_run retry_stage resume_stage "
+        "recover_manual_stage stop_manual_recovery"
     },
     "runs.cleanup": {"destructive": "cancel_run abandon_stage delete_run gc_runs"},
     "gates.read": {"read": "list_waiting get_waiting_summary"},

@@ -1,4 +1,4 @@
-"""What differs between two commits. Git's plumbing finds it, so no diff setting plays a part."""
+"""How two commits or trees differ. Git's plumbing finds it, so no diff setting plays a part."""
 
 import re
 from functools import cached_property
@@ -44,8 +44,12 @@ class Line(NamedTuple):
 class Change:
     def __init__(self, repo: Repository, old: str, new: str) -> None:
         self._repo, self._objects = repo, repo.objects
-        # These come from a record. Only a commit's id may reach the command line.
-        self.old, self.new = (str(repo.objects.commit(end).id) for end in (old, new))
+        # These come from a record. Only an object's id may reach the command line.
+        self.old, self.new = self._checked(old), self._checked(new)
+
+    def _checked(self, treeish: str) -> str:
+        self._objects.entry(treeish, ".")
+        return str(self._objects.backend[treeish].id)
 
     def _arguments(self, *options: str) -> tuple[str, ...]:
         return ("diff-tree", "-r", "-M", "--no-color", *options, self.old, self.new)
@@ -98,19 +102,20 @@ class Change:
         return self._objects.read(side.blob).decode(errors="replace") if side.mode else ""
 
     def lines(self, file: FileChange) -> list[Line]:
-        old, new = (self.text(side).encode() for side in (file.old, file.new))
-        lines = []
-        patch = pygit2.Patch.create_from(old, new, flag=DiffOption.FORCE_TEXT)
-        for hunk in patch.hunks:
-            span = f"@@ -{hunk.old_start},{hunk.old_lines} +{hunk.new_start},{hunk.new_lines} @@"
-            lines.append(Line("@", None, None, span))
-            for line in hunk.lines:
-                text = re.sub(r"\r?\n\Z", "", line.raw_content.decode())
-                if line.origin in "+- ":
-                    before, after = (
-                        n if n > 0 else None for n in (line.old_lineno, line.new_lineno)
-                    )
-                    lines.append(Line(line.origin, before, after, text))
-                else:
-                    lines.append(Line("@", None, None, "No newline at end of file"))
-        return lines
+        return lines_between(self.text(file.old), self.text(file.new))
+
+
+def lines_between(old: str, new: str) -> list[Line]:
+    lines = []
+    patch = pygit2.Patch.create_from(old.encode(), new.encode(), flag=DiffOption.FORCE_TEXT)
+    for hunk in patch.hunks:
+        span = f"@@ -{hunk.old_start},{hunk.old_lines} +{hunk.new_start},{hunk.new_lines} @@"
+        lines.append(Line("@", None, None, span))
+        for line in hunk.lines:
+            text = re.sub(r"\r?\n\Z", "", line.raw_content.decode())
+            if line.origin in "+- ":
+                before, after = (n if n > 0 else None for n in (line.old_lineno, line.new_lineno))
+                lines.append(Line(line.origin, before, after, text))
+            else:
+                lines.append(Line("@", None, None, "No newline at end of file"))
+    return lines

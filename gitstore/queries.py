@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sfg.catalog.errors import NotFoundError
 from sfg.catalog.text import listing, suggestion
-from sfg.gitstore import views
+from sfg.gitstore import erased, views
 from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.decisions import review_files
 from sfg.gitstore.index import Runs
@@ -16,8 +16,10 @@ from sfg.gitstore.records import (
     Attempt,
     Envelope,
     OrderEntry,
+    Outline,
     RequestEntry,
     RunRecord,
+    RunState,
     StageRecord,
     Verification,
     artifact_folder,
@@ -143,6 +145,8 @@ def check_started(store: Store, run_id: str) -> None:
 
 def run_detail(store: Store, run_id: str) -> RunDetail:
     check_started(store, run_id)
+    if run := erased.summary(store, run_id):
+        return views.detail(RunState(run), Outline(), holder_alive=False)
     return detail_of(store, store.load(run_id))
 
 
@@ -222,17 +226,22 @@ def find_attempt(stage: StageRecord, number: int | None) -> Attempt:
 def log_file(store: Store, run_id: str, attempt: Attempt, name: str) -> bytes | None:
     if (blob := attempt.logs.get(name)) is None:
         return None
-    if blob not in store.objects:
-        ref = store.log_ref(run_id)
-        if store.remote:
-            raise NotFoundError(
-                "This clone lacks the run's logs. `sfg sync` fetches them, unless `sync.logs` "
-                "has kept them in the clone where the stage ran."
-            )
-        raise NotFoundError(
-            f"This clone lacks the run's logs. Get them: git fetch origin {ref}:{ref}"
-        )
+    check_log(store, run_id, attempt, blob)
     return store.objects.read(blob)
+
+
+def check_log(store: Store, run_id: str, attempt: Attempt, blob: str) -> None:
+    """Raise if it has expired, or is not in this clone."""
+    erased.check_logs(store, run_id, attempt)
+    if blob in store.objects:
+        return
+    if store.remote:
+        raise NotFoundError(
+            "This clone lacks the run's logs. `sfg sync` fetches them, unless `sync.logs` "
+            "has kept them in the clone where the stage ran."
+        )
+    ref = store.log_ref(run_id)
+    raise NotFoundError(f"This clone lacks the run's logs. Get them: git fetch origin {ref}:{ref}")
 
 
 def artifact_names(store: Store, attempt: Attempt) -> list[str]:

@@ -94,7 +94,7 @@ def samples_of(state: RunState, roles: Mapping[str, str | None]) -> Iterator[Sam
             "model": agent.model,
         }
         gates = [gate for gate in state.gates.values() if gate.stage in (stage.id, None)]
-        seconds = sum(_working_seconds(attempt, gates) for attempt in stage.attempts)
+        seconds = sum(working_seconds(attempt, gates) for attempt in stage.attempts)
         yield Sample(names, day, stage.state, _tries(stage), seconds, total_usage(stage.attempts))
 
 
@@ -102,7 +102,7 @@ def _tries(stage: StageRecord) -> int:
     return sum(attempt.rechecks is None for attempt in stage.attempts)
 
 
-def _working_seconds(attempt: Attempt, gates: Iterable[Gate]) -> float:
+def working_seconds(attempt: Attempt, gates: Iterable[Gate]) -> float:
     start, end = (
         attempt.started_at.timestamp(),
         (attempt.ended_at or attempt.started_at).timestamp(),

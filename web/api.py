@@ -13,6 +13,7 @@ from sfg.catalog.describing import plan_json
 from sfg.catalog.errors import NotFoundError
 from sfg.gitstore import queries, standing, views
 from sfg.gitstore.changes import Change
+from sfg.gitstore.comparison import Comparison, compare
 from sfg.gitstore.history import DAYS
 from sfg.gitstore.listing import Listing
 from sfg.gitstore.records import Attempt, Envelope, Verification
@@ -48,7 +49,10 @@ class Triggers(Struct):
     triggers: list[TriggerView]
 
 
-_SHAPES = (Problem, RunList, Waiting, Triggers, views.RunDetail, Envelope, Verification, Stats)
+_SHAPES = (
+    *(Problem, RunList, Waiting, Triggers, views.RunDetail),
+    *(Envelope, Verification, Stats, Comparison),
+)
 _, SCHEMAS = msgspec.json.schema_components(_SHAPES, ref_template="#/components/schemas/{name}")
 
 
@@ -122,6 +126,14 @@ def diff(
     lines = change.patch_lines((page - 1) * _PATCH_LINES, page * _PATCH_LINES + 1)
     following = page + 1 if len(lines) > _PATCH_LINES else None
     return answer(visit, change.as_json(b"".join(lines[:_PATCH_LINES])) | {"next_page": following})
+
+
+@router.get("/runs/{run_id}/compare/{other_id}", responses=_gives(Comparison))
+def comparison(
+    visit: Visiting, run_id: str, other_id: str, stage: str | None = None, stat: bool = False
+) -> Response:
+    """`sfg diff RUN_A..RUN_B [STAGE] [--stat]`"""
+    return answer(visit, compare(visit.store, run_id, other_id, stage or None, stat=stat))
 
 
 @router.get("/runs/{run_id}/stages/{stage_id}", responses=_gives(Envelope))

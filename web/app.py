@@ -15,7 +15,7 @@ from sfg.catalog.errors import NotFoundError, SfgError
 from sfg.catalog.text import printable
 from sfg.web import agent_api, api, metrics
 from sfg.web.guard import Guard
-from sfg.web.pages import agents, catalog, gates, insights, runs, sessions, stages
+from sfg.web.pages import agents, catalog, comparisons, gates, insights, runs, sessions, stages
 from sfg.web.visit import SITE, Site, Visit
 
 STATIC = StaticFiles(packages=[(str(__package__), "static")])
@@ -31,7 +31,7 @@ def dashboard() -> FastAPI:
     """Unguarded. It shows the site that a request's scope has under `SITE`."""
     # FastAPI's own pages of documentation load their scripts from another host.
     app = FastAPI(title="sfg", version=version("sfg"), docs_url=None, redoc_url=None)
-    for pages in (runs, stages, gates, agents, sessions, catalog, insights):
+    for pages in (runs, stages, gates, comparisons, agents, sessions, catalog, insights):
         app.include_router(pages.router, include_in_schema=False)
     app.include_router(api.router)
     app.include_router(agent_api.router)

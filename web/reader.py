@@ -16,7 +16,7 @@ from sfg.catalog.layout import Layout
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.mcp import Machine
 from sfg.catalog.validation import Validation, validate
-from sfg.gitstore import queries, triggers
+from sfg.gitstore import erased, queries, triggers
 from sfg.gitstore.addresses import GITHUB, host_and_path
 from sfg.gitstore.changes import Change
 from sfg.gitstore.definitions import Definition, Definitions
@@ -116,6 +116,15 @@ class Reader:
             with contextlib.suppress(OSError):
                 return file.read_bytes()
         return queries.log_file(self.store, run_id, attempt, "log.txt") or b""
+
+    def can_load(self, run_id: str) -> bool:
+        """Whether a link into that run's stages leads somewhere."""
+        with contextlib.suppress(SfgError):
+            tip = self.store.tip(run_id)
+            return bool(tip and tip in self.store.objects) and not erased.summary(
+                self.store, run_id
+            )
+        return False
 
     def _read_manifest(self, commit: str) -> Manifest:
         return Catalog(CommitTree(self._repo, commit)).manifest

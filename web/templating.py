@@ -12,7 +12,9 @@ from markupsafe import Markup
 from sfg.catalog import limits
 from sfg.catalog.reasons import advice_for
 from sfg.catalog.text import count, dollars, one_line, printable, span
+from sfg.gitstore import quorum
 from sfg.gitstore.listing import goal_of
+from sfg.gitstore.views import fork_of
 from sfg.web.content import prose
 from sfg.web.content.highlight import Highlighter
 from sfg.web.content.verdicts import verdict_of
@@ -92,11 +94,14 @@ TEMPLATES.filters |= {
     "command": shlex.join,
     "cost": _cost,
     "counted": count,
+    "decided_by": quorum.decided_by,
     "dollars": dollars,
+    "fork": fork_of,
     "goal": goal_of,
     "json": _json,
     "line": one_line,
     "moment": _moment,
+    "needs": quorum.needs,
     "prose": prose.render,
     "said": _said,
     "size": limits.size,

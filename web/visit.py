@@ -67,6 +67,7 @@ class Visit:
         frame = {
             "url": self.url,
             "now": self.now,
+            "can_load": self.reader.can_load,
             "project": site.root.rpartition("/")[2] or self.reader.name,
             "is_live": site.exported is None,
             "is_one_of_many": bool(site.root),

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict
 
-from sfg.catalog.text import one_line, printable
+from sfg.catalog.errors import NotFoundError, SfgError
+from sfg.catalog.text import one_line, printable, suggestion
 from sfg.controller.cli import render
-from sfg.controller.cli.parameters import keeping_up
+from sfg.controller.cli.parameters import keeping_up, open_run
 from sfg.controller.cli.terminal import paint, say, say_content, say_json, warn
 from sfg.gitstore import queries, standing
 from sfg.gitstore.changes import Change
 from sfg.gitstore.store import Store
 
 _REFRESH_SECONDS = 0.5
-_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
 
 
 class Page(NamedTuple):
@@ -145,6 +145,40 @@ def show(
         say_json(queries.envelope_of(stage_id, attempt))
 
 
+def diff_subject(
+    run: str, name: str | None, stage: str | None
+) -> tuple[Store, tuple[str, str, str | None] | None]:
+    """The store and, if two runs are meant, those and the stage. A stage's name beats a run's."""
+    if ".." in run:
+        first, _, second = run.partition("..")
+        if not (first and second) or stage is not None:
+            raise SfgError("To compare two runs: sfg diff RUN_A..RUN_B [STAGE]")
+        run, name, stage = first, second, name
+    elif name is None or stage is None:
+        store = open_run(run)
+        if name is None or _is_part(store, run, name):
+            return store, None
+    open_run(run)
+    return open_run(name), (run, name, stage)
+
+
+def _is_part(store: Store, run_id: str, name: str) -> bool:
+    """Whether the name is that of one of the run's stages or gates, and not of another run."""
+    stored = store.load(run_id)
+    if name not in stored.state.gates and name not in stored.state.stages:
+        try:
+            queries.find_stage(store, stored, name)
+        except NotFoundError as error:
+            if store.record(name) or (store := open_run(name)).record(name):
+                return False
+            queries.check_started(store, name)
+            hint = suggestion(name, store.repo.refs(store.run_ref("")))
+            raise NotFoundError(f"{error} Nor is there such a run.{hint}") from None
+    if sys.stderr.isatty() and store.live_tip(name):
+        warn(f"{name} is a run too. To compare the two: sfg diff {run_id}..{name}")
+    return True
+
+
 def diff(
     store: Store,
     run_id: str,
@@ -163,4 +197,4 @@ def diff(
         say_content(change.output(*(["--stat"] if stat else ["--patch", "--binary"])))
     else:
         patch = printable(change.output("--patch").decode(errors="replace"))
-        say(*(paint(line, _DIFF_STYLES.get(line[:1])) for line in patch.splitlines()))
+        say(*(paint(line, render.DIFF_STYLES.get(line[:1])) for line in patch.splitlines()))

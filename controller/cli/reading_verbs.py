@@ -72,15 +72,28 @@ def show(
 @app.command()
 def diff(
     run: p.Run,
-    stage: p.MaybeStage = None,
+    name: p.StageOrRun = None,
+    stage: Annotated[str | None, Argument(help="Of two runs, compare only this stage.")] = None,
     attempt: p.Attempt = None,
     stat: Annotated[bool, Option("--stat", help="Only how much changed in each file.")] = False,
     as_json: p.Json = False,
 ) -> None:
-    """Print what a run or a stage changed. Given a gate, what is under review there."""
+    """Print what a run or a stage changed, or how two runs differ.
+
+    Given a gate, it prints what is under review there. Two runs are compared stage by stage: in
+    prompt, envelope, code, time and cost. RUN_A..RUN_B means two runs, whatever stages they have.
+    """
     from sfg.controller.cli import reading
 
-    reading.diff(p.open_run(run), run, stage, attempt, stat=stat, as_json=as_json)
+    store, pair = reading.diff_subject(run, name, stage)
+    if pair is None:
+        reading.diff(store, run, name, attempt, stat=stat, as_json=as_json)
+    elif attempt is not None:
+        raise SfgError("--attempt is for one run's stage. Leave it out to compare two runs.")
+    else:
+        from sfg.controller.cli import comparing
+
+        comparing.diff(store, *pair, stat=stat, as_json=as_json)
 
 
 @app.command()

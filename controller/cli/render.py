@@ -8,7 +8,7 @@ from sfg.catalog.text import count, dollars, listing, one_line, printable, span
 from sfg.controller.cli import lanes
 from sfg.controller.cli.terminal import paint, table
 from sfg.gitstore.answers import EXPECTED
-from sfg.gitstore.records import Verification
+from sfg.gitstore.records import Source, Verification
 from sfg.gitstore.standing import RemoteView
 from sfg.gitstore.views import GateView, RunDetail, RunSummary, StageView
 
@@ -25,6 +25,8 @@ _LOOKS: dict[str, tuple[str, str | None]] = {
     "skipped": ("-", "dim"),
 }
 _NOT_YET = ("○", None)
+_REUSES = {"fork": "shared with", "cache": "cached from"}
+DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
 
 
 def state(name: str) -> str:
@@ -41,6 +43,14 @@ def cost(usd: float | None, tokens: int) -> str:
     return "unknown" if usd is None else dollars(usd) if tokens else ""
 
 
+def fork(asked: Mapping[str, str]) -> str:
+    return one_line(f"fork of {asked['run']} from {asked['from']}")
+
+
+def source(found: Source | None) -> str:
+    return one_line(f"{_REUSES[found.via]} {found.run}") if found else ""
+
+
 def runs_table(runs: Sequence[RunSummary], *, homes: bool) -> list[str]:
     header = [
         paint(title, "bold") for title in ("RUN", "PIPELINE", "STATE", "STAGES", "TOOK", "COST")
@@ -53,11 +63,17 @@ def runs_table(runs: Sequence[RunSummary], *, homes: bool) -> list[str]:
             f"{run.stages_ended}/{run.stages_total}" if run.stages_total else "",
             duration(run.started_at, run.ended_at),
             cost(run.cost_usd, run.tokens) or "-",
-            one_line(run.message or (f"→ {run.branch}" if run.branch else ""), 300),
+            one_line(" ".join(_remarks(run)), 300),
         ]
         for run in runs
     ]
     return table([[*header, ""], *rows])
+
+
+def _remarks(run: RunSummary) -> Iterator[str]:
+    yield run.message or (f"→ {run.branch}" if run.branch else "")
+    if run.fork:
+        yield f"({fork(run.fork)})"
 
 
 def freshness(remote: RemoteView) -> str:
@@ -83,7 +99,7 @@ def unshared(remote: RemoteView) -> list[str]:
 
 def headline(run: RunSummary) -> str:
     facts = [f"pipeline {one_line(run.pipeline)}"] if run.pipeline else []
-    facts.append(duration(run.started_at, run.ended_at))
+    facts += [fork(run.fork) if run.fork else "", duration(run.started_at, run.ended_at)]
     if run.tokens or run.cost_usd is None:
         facts += [count(run.tokens, "token"), f"cost {cost(run.cost_usd, run.tokens)}"]
     rest = paint(" · ".join(filter(None, facts)), "dim")
@@ -114,7 +130,7 @@ def graph(stages: Sequence[StageView], activity: Mapping[str, str] | None = None
                 paint(one_line(stage.host or ""), "dim"),
                 state(stage.state),
                 count(stage.attempts, "attempt") if stage.attempts > 1 else "",
-                duration(stage.started_at, stage.ended_at),
+                source(stage.source) or duration(stage.started_at, stage.ended_at),
                 cost(stage.cost_usd, stage.tokens),
                 one_line(said or "", 300),
             ]
@@ -135,7 +151,8 @@ def _decided(gate: GateView) -> list[str]:
     answer = gate.answer
     said = (answer and answer.choice) or "answered"
     note = f": {answer.text}" if answer and answer.text else ""
-    by = f"by {gate.decided_by or 'someone'} ({gate.route}), about {gate.subject[:7]}{note}"
+    how = f"{gate.route}, verified" if gate.verified else gate.route
+    by = f"by {gate.decided_by or 'someone'} ({how}), about {gate.subject[:7]}{note}"
     return [one_line(gate.id), one_line(said), one_line(by, 300)]
 
 
@@ -157,6 +174,8 @@ def _how_to_answer(gate: GateView) -> Iterator[str]:
         yield from (
             f"Read: sfg show {gate.run} {shlex.quote(path)}" for path in gate.question.artifacts
         )
+    if gate.needs:
+        yield gate.needs
     if gate.kind == "manual":
         yield f"Do it, and then `sfg stage submit`: {gate.command}"
         return
@@ -198,11 +217,12 @@ def outcome(run: RunDetail) -> list[str]:
             lines += checks(stage.verify, last_lines=5)
     lines += questions(run)
     if run.branch and run.result:
-        lines.append(
-            f"Result: {run.result[:7]} on {one_line(run.branch)}. See it with: sfg diff {run.id}"
-        )
+        seeing = f" See it with: sfg diff {run.id}" * bool(run.stages)
+        lines.append(f"Result: {run.result[:7]} on {one_line(run.branch)}.{seeing}")
     elif run.state == "succeeded" and not run.reason:
         lines.append("It changed no files.")
+    if run.fork and run.stages:
+        lines.append(f"Against its original: sfg diff {one_line(run.fork['run'])} {run.id}")
     if run.delivery and (said := run.delivery.problem or run.delivery.url):
         lines.append(
             f"{'Not delivered' if run.delivery.problem else 'Delivered'}: {one_line(said, 600)}"

@@ -22,6 +22,7 @@ from sfg.controller.operations.operation import operation
 from sfg.controller.tools.tool import Arguments
 from sfg.gitstore import queries, views
 from sfg.gitstore.changes import LARGEST_COMPARED, Change
+from sfg.gitstore.comparison import Comparison, compare
 from sfg.gitstore.listing import STATES, Filter, Listing, goal_of
 from sfg.gitstore.objects import EXECUTABLE, FILE, TREE
 from sfg.gitstore.records import Attempt, Envelope, Gate, StageRecord
@@ -64,6 +65,10 @@ class Diff(OfCode):
 
 class CodeFile(Diff):
     path: str = Field(description="From the repository's root. A folder is listed.")
+
+
+class TwoRuns(OfRunOrStage):
+    other_run_id: str
 
 
 @operation(Search)
@@ -225,6 +230,17 @@ def get_run_diff(caller: Caller, args: Diff) -> dict[str, Any]:
         "patch": b"".join(lines[:taken]).decode(errors="replace"),
         "next_offset": args.offset + taken if taken < len(lines) else None,
     }
+
+
+@operation(TwoRuns)
+def compare_runs(caller: Caller, args: TwoRuns) -> Comparison:
+    """Compare two runs stage by stage: state, host, model, attempts, time and cost, and how much
+    differs in prompt, settings, envelope, checks, artifacts and code. With stageId, that stage's
+    differences come as patches, from the first run to the other."""
+    for run_id in (args.run_id, args.other_run_id):
+        calling.load(caller, run_id)
+    stat = args.stage_id is None
+    return compare(caller.store, args.run_id, args.other_run_id, args.stage_id, stat=stat)
 
 
 @operation(CodeFile)

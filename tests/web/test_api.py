@@ -16,6 +16,7 @@ STAGE = "/api/runs/fold-accents/stages"
         ("/api/runs/fold-accents", "status fold-accents"),
         ("/api/runs/release-1-1/diff", "diff release-1-1"),
         ("/api/runs/fold-accents/diff?of=sign-off-1", "diff fold-accents sign-off-1"),
+        ("/api/runs/nightly/compare/release-1-1", "diff nightly release-1-1"),
         (f"{STAGE}/plan", "show fold-accents plan"),
         (f"{STAGE}/build~1/checks?attempt=1", "show fold-accents build~1 --checks --attempt 1"),
         (f"{STAGE}/plan/artifacts/plan.md", "show fold-accents plan plan.md"),
@@ -41,7 +42,7 @@ def test_the_catalog_is_validated_without_the_request_files(shown, showcase):
 
 def test_answers_fit_the_openapi_document(shown):
     document = shown.get("/openapi.json").json()
-    names = {"run_id": "fold-accents", "stage_id": "build~1"}
+    names = {"run_id": "fold-accents", "stage_id": "build~1", "other_id": "nightly"}
     checked = 0
     for path, item in document["paths"].items():
         assert list(item) == ["get"]
@@ -50,7 +51,7 @@ def test_answers_fit_the_openapi_document(shown):
             answer = shown.get(path.format(**names)).json()
             jsonschema.validate(answer, schema["schema"] | {"components": document["components"]})
             checked += 1
-    assert checked == 7
+    assert checked == 8
 
 
 def test_paging_and_errors(shown):

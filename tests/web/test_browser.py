@@ -22,6 +22,8 @@ VIEWS = [
     "runs/nightly",
     "runs/release-1-1",
     "runs/release-1-1/diff",
+    "runs/release-1-1/compare",
+    "runs/release-1-1/compare/nightly",
     "runs/fold-accents",
     "runs/fold-accents/gates/sign-off-1",
     "runs/fold-accents/stages/security",

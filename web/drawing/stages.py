@@ -68,6 +68,8 @@ def _vertex(plan: Plan, stage: Stage, cells: Sequence[Cell], caption: str) -> Ve
 
 
 def _progress(stage: StageView) -> str:
+    if stage.source:
+        return f"{stage.state} · {'shared' if stage.source.via == 'fork' else 'cached'}"
     if stage.attempts > 1:
         return f"{stage.state} · try {stage.attempts}"
     if stage.started_at and stage.ended_at:

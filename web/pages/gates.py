@@ -33,6 +33,8 @@ class Way(NamedTuple):
     path: str
     file: str
     on_github: str | None
+    signing: str | None
+    """Where only a signed file counts: the command that writes one."""
 
 
 class Work(NamedTuple):
@@ -86,6 +88,7 @@ def _ways(visit: Visit, run: RunRecord, gate: Gate) -> Iterator[Way]:
             path=path,
             file=file,
             on_github=f"{github}/new/{quote(branch)}?{filled_in}" if github and branch else None,
+            signing=f"{command} --write" if layout.has_approvers else None,
         )
 
 

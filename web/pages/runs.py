@@ -8,7 +8,7 @@ from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
 from sfg.catalog.errors import NotFoundError, SfgError
-from sfg.gitstore import queries, standing, views
+from sfg.gitstore import erased, queries, standing, views
 from sfg.gitstore.listing import STATES, Listing
 from sfg.gitstore.records import Attempt, RunRecord, RunState
 from sfg.gitstore.views import RunDetail, StageView
@@ -59,6 +59,8 @@ def runs(visit: Visiting, wanted: Wanted, page: PageNumber = 1) -> HTMLResponse:
 def run(visit: Visiting, run_id: str, page: PageNumber = 1) -> HTMLResponse:
     store, reader = visit.store, visit.reader
     queries.check_started(store, run_id)
+    if summary := erased.summary(store, run_id):
+        return visit.page("erased.html", run=views.summarize(summary, False), record=summary)
     stored = store.load(run_id)
     detail, record = queries.detail_of(store, stored), stored.state.run
     values: dict[str, object] = {"plan": None, "limits": [], "github": None, "diff": None}
@@ -84,8 +86,10 @@ def run(visit: Visiting, run_id: str, page: PageNumber = 1) -> HTMLResponse:
         run=detail,
         record=record,
         trigger=_trigger_of(visit, record),
+        forks=_forks_of(visit, run_id),
         stages=paging.page_of(detail.stages, page, _STAGES_ON_A_PAGE),
         failures=list(_failures(visit, detail, stored.state)),
+        open_gates=[gate for gate in stored.state.gates.values() if gate.state == "open"],
         decided=[gate for gate in stored.state.gates.values() if gate.state != "open"],
         **values,
     )
@@ -96,6 +100,12 @@ def _trigger_of(visit: Visit, run: RunRecord) -> str | None:
     if run.origin.route != "trigger":
         return None
     return next((each.id for each in visit.reader.triggers() if each.path == run.origin.path), None)
+
+
+def _forks_of(visit: Visit, run_id: str) -> list[str]:
+    """Newest first."""
+    runs = reversed(visit.store.runs().records.values())
+    return [r.id for r in runs if r.started_at and (views.fork_of(r) or {}).get("run") == run_id]
 
 
 def _latest_code(state: RunState) -> Code | None:

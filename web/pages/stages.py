@@ -7,6 +7,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Depends
 from fastapi.responses import HTMLResponse, Response
 
+from sfg.catalog.errors import NotFoundError
 from sfg.catalog.plan import Stage
 from sfg.gitstore import queries, views
 from sfg.gitstore.records import Attempt, StageRecord
@@ -42,6 +43,15 @@ class _Subject:
     @property
     def artifacts(self) -> Artifacts:
         return artifacts_of(self.visit, self.run_id, self.stage.id, self.attempt)
+
+    def lack_of(self, name: str) -> str | None:
+        """Why that log cannot be read: it has expired, or this clone has not fetched it."""
+        try:
+            if blob := self.attempt.logs.get(name):
+                queries.check_log(self.visit.store, self.run_id, self.attempt, blob)
+        except NotFoundError as error:
+            return str(error)
+        return None
 
     def file(self, name: str) -> bytes | None:
         return queries.log_file(self.visit.store, self.run_id, self.attempt, name)
@@ -98,22 +108,27 @@ def stage(visit: Visiting, run_id: str, stage_id: str) -> HTMLResponse:
 
 @router.get("/attempts/{number}")
 def overview(it: Subject) -> HTMLResponse:
-    artifacts = it.artifacts
+    artifacts, lack = it.artifacts, it.lack_of("log.txt")
     return it.page(
         "overview",
         artifacts=artifacts,
         previews=artifacts.previews(list(artifacts.sizes), _MOST_PREVIEWS),
-        output=last_output(it.visit, it.run_id, it.stage.id, it.attempt, 25),
+        why_no_output=lack,
+        output="" if lack else last_output(it.visit, it.run_id, it.stage.id, it.attempt, 25),
     )
 
 
 @router.get("/attempts/{number}/prompt")
 def prompt(it: Subject, page: PageNumber = 1) -> HTMLResponse:
+    if lack := it.lack_of("prompt.md"):
+        return it.page("prompt", lack=lack)
     return it.page("prompt", page=paging.page_of_text(it.file("prompt.md") or b"", page))
 
 
 @router.get("/attempts/{number}/transcript")
 def conversation(it: Subject, page: PageNumber = 1) -> HTMLResponse:
+    if lack := it.lack_of("conversation.json"):
+        return it.page("transcript", lack=lack)
     turns = transcript.turns(it.file("conversation.json") or b"{}")
     return it.page("transcript", page=paging.page_of(turns, page, _TURNS_ON_A_PAGE))
 
@@ -121,6 +136,8 @@ def conversation(it: Subject, page: PageNumber = 1) -> HTMLResponse:
 @router.get("/attempts/{number}/log")
 def log(it: Subject, part: PageNumber | None = None) -> HTMLResponse:
     """It opens at its end, so `part=1` is an address of its own, as `page=1` is not."""
+    if lack := it.lack_of("log.txt"):
+        return it.page("log", lack=lack)
     content = it.visit.reader.log(it.run_id, it.stage.id, it.attempt)
     return it.page("log", page=paging.page_of_text(content, part))
 
