@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sfg.catalog.reasons import Reason
 from sfg.gitstore.records import Brief, Resumption, StageRecord
-from sfg.reconcilers import escalations, failures, loops, recipes, verdicts
+from sfg.reconcilers import caching, escalations, failures, loops, recipes, verdicts
 from sfg.reconcilers.contract import breach, verdict_in
 from sfg.reconcilers.draft import Draft
 from sfg.reconcilers.messages import CONVERSATION, Ended, Outcome, Salvage, Stop
@@ -44,6 +44,7 @@ def record_end(draft: Draft, event: Ended) -> None:
         artifacts=outcome.artifacts or attempt.artifacts,
         kept=outcome.kept,
         logs=attempt.logs | outcome.logs,
+        source=outcome.source,
     )
     draft.durable |= attempt.usage.calls > 0 or draft.now - attempt.started_at > _WORTH_SYNCING
     draft.durable |= draft.plan.definition(stage_id).consequential
@@ -65,6 +66,7 @@ def record_end(draft: Draft, event: Ended) -> None:
 
 def _after_success(draft: Draft, stage_id: str, outcome: Outcome) -> None:
     recipes.learn_from_checks(draft, stage_id)
+    caching.record_success(draft, stage_id, outcome)
     if draft.plan.definition(stage_id).verdict is None:
         loops.after_success(draft, stage_id)
     elif (verdict := verdict_in(outcome.envelope)).status == "ESCALATE":

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from sfg.gitstore.records import Attempt, Envelope, Merged, artifact_folder
-from sfg.reconcilers import clones, escalations, recipes, updates
+from sfg.reconcilers import caching, clones, escalations, recipes, updates
 from sfg.reconcilers.draft import Draft
 from sfg.reconcilers.messages import Start
 
@@ -96,6 +96,7 @@ def start(draft: Draft, stage_id: str, commit: str, given: Merged) -> None:
         rechecked = draft.stage(stage_id).attempts[brief.recheck - 1]
         order = replace(order, definition=updates.as_recheck(stage), rechecked=rechecked)
         order = replace(order, kept=(*order.kept, *filter(None, [rechecked.kept])))
+    order = replace(order, cache=caching.use(draft, stage_id, given))
     draft.actions.append(replace(order, earlier_log=log, earlier_usage=attempt.usage))
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from sfg.controller.engine.executor import Executor, LocalExecutor, News
 from sfg.controller.engine.home import Desk, repository_home
 from sfg.controller.engine.host import Host
 from sfg.controller.engine.preparation import RunContext
+from sfg.gitstore.cache_entries import Entries
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.store import Store
 
@@ -38,6 +40,7 @@ class Executors:
     ) -> None:
         self._store, self._host, self._post, self._notice = store, host, post, notice
         self._dispatchers: dict[Temporal, Dispatcher] = {}
+        self._entries = Entries(store)
         self._retry_at = 0.0
         self.trouble: SfgError | None = None
 
@@ -55,15 +58,34 @@ class Executors:
         return self.trouble is None
 
     def make(self, run: RunRecord, plan: Plan, manifest: Manifest, holder: str) -> Executor:
-        repo = self._store.repo
-        if not uses_workers(run, manifest):
-            desk = Desk(repository_home(repo), run.id, holder)
-            context = RunContext.of(repo, desk, plan, manifest, run.catalog_commit)
-            return LocalExecutor(context, self._host, self._post)
+        store, on_workers = self._store, uses_workers(run, manifest)
+        is_cached = any(stage.cache for stage in plan.stages)
+        if on_workers and not is_cached:
+            return self._on_workers(run, manifest, holder, self._post)
+        desk = Desk(repository_home(store.repo), run.id, holder)
+        context = RunContext.of(store.repo, desk, plan, manifest, run.catalog_commit)
+        inner: Callable[[Callable[[News], None]], Executor]
+        if on_workers:
+            inner = partial(self._on_workers, run, manifest, holder)
+        else:
+            inner = partial(LocalExecutor, context, self._host)
+        if not is_cached:
+            return inner(self._post)
+        from sfg.controller.engine.cache import CachingExecutor
+        from sfg.controller.engine.cache_hits import Finder
+        from sfg.controller.engine.cache_key import KeyMaker
+
+        keys = KeyMaker(store, run, context, on_workers=on_workers)
+        finder = Finder(store, self._entries, run, context)
+        return CachingExecutor(run.id, store.objects, keys, finder, inner, self._post, self._notice)
+
+    def _on_workers(
+        self, run: RunRecord, manifest: Manifest, holder: str, post: Callable[[News], None]
+    ) -> Executor:
         dispatcher = self._dispatcher(manifest.temporal)
         from sfg.controller.engine.temporal.executor import TemporalExecutor
 
-        return TemporalExecutor(dispatcher, self._store, run.id, holder, self._post, self._notice)
+        return TemporalExecutor(dispatcher, self._store, run.id, holder, post, self._notice)
 
     def _dispatcher(self, settings: Temporal) -> "Dispatcher":
         need_temporal()
