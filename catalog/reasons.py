@@ -28,7 +28,6 @@ class Reason(StrEnum):
     NO_SANDBOX = "no_sandbox", "`sfg doctor` says how to get one. Or set `sandbox: auto`."
     DIRTY_CHECKOUT = "dirty_checkout", "Commit or stash the changes, then reconcile or retry."
     CANNOT_FORK = "cannot_fork", "Fork from an earlier stage, or start anew with `sfg rerun`."
-    UNSIGNED_REQUEST = "unsigned_request", "Send it with a key that is listed, or commit it."
     BACKLOG_SKIPPED = "backlog_skipped", "To run it, raise its `generation`."
     RAN_ELSEWHERE = "ran_elsewhere", "`sfg sync --publish RUN` in that clone shares it."
 

@@ -17,7 +17,7 @@ from sfg.gitstore.signoffs import Signoff
 from sfg.gitstore.store import Store
 from sfg.gitstore.writer import Writer
 
-_PROOFS = {
+PROOFS = {
     "signature": "signed",
     "forge": "the forge vouched for the login",
     "request": "granted in the request",
@@ -64,7 +64,7 @@ def _about(run_id: str, fault: Fault) -> Iterator[str]:
 
 
 def _row(said: Signoff) -> list[str]:
-    proof = "does not hold" if said.problem else _PROOFS[said.proof]
+    proof = "does not hold" if said.problem else PROOFS[said.proof]
     return [*(one_line(text, 80) for text in (said.gate, said.answer, said.by or "")), proof]
 
 

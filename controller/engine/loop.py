@@ -22,9 +22,10 @@ from sfg.controller.engine.intake import Intake
 from sfg.controller.engine.intents import Forge, Intent, Intents
 from sfg.controller.engine.observer import Observer
 from sfg.controller.engine.salvage import clear_abandoned
-from sfg.controller.engine.sealing import Doubts, is_vouched_for
+from sfg.controller.engine.sealing import Doubts, is_vouched_for, missing_secret
 from sfg.controller.engine.slots import Slots
 from sfg.controller.engine.sync import Sync, syncing
+from sfg.gitstore import erased
 from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.holders import Holder
 from sfg.gitstore.objects import ObjectError
@@ -67,6 +68,7 @@ class Controller:
         self._unfit: set[str] = set()
         """Runs that are taken only to record what people have asked."""
         self._runs: dict[str, RunRecord] = {}
+        self._purged_today = Usage()
         self._only: str | None = None
         self._handed: list[Intent] = []
         self._uses_remote = store.remote is not None
@@ -131,7 +133,9 @@ class Controller:
     @property
     def trouble(self) -> SfgError | None:
         """What keeps remote runs from going on."""
-        obstacle = self.sync.obstacle()
+        obstacle = self.sync.obstacle() or (
+            missing_secret(self._store) if self._uses_remote else None
+        )
         return (
             self.sync.trouble
             or self._executors.trouble
@@ -204,6 +208,7 @@ class Controller:
         for intent in [*handed, *(i for forge in self.forges for i in forge.exchange(ours))]:
             intents.setdefault(intent.entry.run, []).append(intent)
         now = datetime.now(UTC)
+        self._purged_today = erased.spent_today(self._store, now)
         asked_of = [run_id for run_id in intents if run_id not in unreadable]
         for run in self._store.with_folded(self._runs, asked_of).values():
             if self._only not in (None, run.id):
@@ -312,7 +317,9 @@ class Controller:
             may_work=is_willing and (driver.held or place < self._limits.runs),
             slots=max(allowed - self._busy(), 0),
             patience=self._patience,
-            others_today=sum((spent[today] for spent in days if today in spent), Usage()),
+            others_today=sum(
+                (spent[today] for spent in days if today in spent), self._purged_today
+            ),
             recipes=recipes.known_to(driver.run, believed),
         )
 

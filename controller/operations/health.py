@@ -12,6 +12,7 @@ from sfg.catalog.catalog import Catalog
 from sfg.catalog.errors import SfgError
 from sfg.catalog.findings import Report
 from sfg.catalog.manifest import Manifest
+from sfg.catalog.names import SIGNING_SECRET
 from sfg.catalog.plan import Plan, Stage
 from sfg.catalog.text import count, listing
 from sfg.catalog.validation import validate
@@ -26,6 +27,9 @@ from sfg.gitstore.git import Git
 from sfg.gitstore.objects import SFG
 from sfg.gitstore.remote import Remote, RemoteError
 from sfg.gitstore.repository import Repository
+from sfg.gitstore.seal import key_id
+
+_SHORTEST_SECRET = 32
 
 
 class Check(NamedTuple):
@@ -104,11 +108,25 @@ def _project(repo: Repository, catalog: Catalog, plans: list[Plan]) -> Iterator[
             yield Check(name, "ok", "can be read (no push was tried)")
         except RemoteError as error:
             yield Check(name, "miss", str(error))
+    yield from _sealing(catalog.manifest)
     if catalog.manifest.executor == "temporal":
         yield _temporal(catalog.manifest)
     for plan in plans:
         if lack := programs.first_unmet(plan.requires, base_environment(SFG)):
             yield Check(plan.id, "miss", f"{lack} Install it.")
+
+
+def _sealing(manifest: Manifest) -> Iterator[Check]:
+    if (secret := personal.sealing_keys().current) is None:
+        if manifest.approvers and manifest.remote:
+            yield Check(
+                "seal", "note", f"Without {SIGNING_SECRET}, remote runs are left to others."
+            )
+    elif len(secret) < _SHORTEST_SECRET:
+        fix = f"Use {_SHORTEST_SECRET} random characters or more."
+        yield Check("seal", "note", f"{SIGNING_SECRET} is short, and could be guessed. {fix}")
+    else:
+        yield Check("seal", "ok", f"runs are sealed with {key_id(secret)}")
 
 
 def _temporal(manifest: Manifest) -> Check:

@@ -2,7 +2,7 @@ import zlib
 
 import pytest
 
-from sfg.gitstore.seal import Keys
+from sfg.gitstore.seal import Keys, key_id
 from support.project import chain, writes
 
 SECRET, NEXT = "a long and random secret, the first", "a long and random secret, the second"
@@ -15,13 +15,18 @@ STAGES = chain(
 )
 
 
-@pytest.fixture
-def sealed(project):
+def begin(project):
     """A sealed run that has code, an artifact and a decision, and waits at a second gate."""
     project.env["SFG_SIGNING_SECRET"] = SECRET
-    project.run(STAGES, code=2)
+    project.sfg("reconcile", code=2)
     project.sfg("answer", "r", "s2-1", "approve", "--continue", code=2)
     return project
+
+
+@pytest.fixture
+def sealed(project):
+    project.request(STAGES)
+    return begin(project)
 
 
 def timeline(project):
@@ -122,6 +127,7 @@ def test_the_secret_can_be_rotated_under_a_run(sealed):
     assert "Set SFG_SIGNING_SECRET" in sealed.sfg("verify", "r", code=1).stdout
     sealed.env["SFG_SIGNING_SECRET"] = f"{NEXT}\n"
     assert_refused(sealed, "SFG_RETIRED_SECRETS")
+    assert f"sealed with {key_id(NEXT)}" in sealed.sfg("doctor", code=None).stdout
     sealed.env["SFG_RETIRED_SECRETS"] = f"another\r\n{SECRET}\r\n"
     sealed.sfg("reconcile")
     del sealed.env["SFG_RETIRED_SECRETS"]
@@ -139,7 +145,9 @@ def test_files_planted_beside_a_rejection_are_not_sealed_with_the_run(project):
     project.sfg("verify", "r", "--require-signed")
 
 
-def test_a_forgery_on_the_remote_is_seen_offline_and_undone_for_every_clone(team, sealed):
+def test_a_forgery_on_the_remote_is_seen_offline_and_undone_for_every_clone(team, project):
+    team.request(STAGES)
+    sealed = begin(project)
     other = team.clone("other", "--depth=1")
     other.env["SFG_SIGNING_SECRET"] = SECRET
     other.sfg("sync")
