@@ -3,7 +3,9 @@ description: Run AI agent pipelines from git, with no server.
 
 inputs:
   task:
-    description: "`reconcile` works on the runs. `check` validates and plans the checkout's catalog."
+    description: >-
+      `reconcile` works on the runs. `check` validates and plans the checkout's catalog. `verify`
+      sets the status `sfg/verify` on a pull request, from a checkout of the watched branch.
     default: reconcile
   token:
     description: For git and for GitHub's API. No stage is given it.
@@ -20,6 +22,12 @@ inputs:
   backlog:
     description: If the state is missing, whether to `run` or `skip` older requests, or to `ask`.
     default: ask
+  verify:
+    description: Whether `reconcile` also sets `sfg/verify` on the runs' open pull requests.
+    default: "false"
+  require-signed:
+    description: Whether `sfg/verify` fails on a commit with no seal, even if the secret is not set.
+    default: "false"
 
 outputs:
   succeeded:
@@ -46,6 +54,9 @@ runs:
       shell: bash
       env:
         EXTRAS: ${{ inputs.extras }}
+        # The caller's `env` reaches every step, and only sfg has a use for these.
+        SFG_SIGNING_SECRET: ""
+        SFG_RETIRED_SECRETS: ""
       run: '"$GITHUB_ACTION_PATH/scripts/action-install"'
     - if: inputs.task == 'reconcile'
       shell: bash
@@ -57,10 +68,14 @@ runs:
         TASK: ${{ inputs.task }}
         MINUTES: ${{ inputs.minutes }}
         BACKLOG: ${{ inputs.backlog }}
+        VERIFY: ${{ inputs.verify }}
+        REQUIRE_SIGNED: ${{ inputs.require-signed }}
         SFG_LABELS: ${{ inputs.labels }}
         SFG_PUSH_TOKEN: ${{ inputs.token }}
       # With `exec`, a cancelled job's signal reaches sfg, which then saves its runs.
       run: |
         options=(--minutes "$MINUTES")
         case "$BACKLOG" in "" | ask) ;; *) options+=(--backlog "$BACKLOG") ;; esac
+        case "$VERIFY" in "" | false) ;; *) options+=(--verify) ;; esac
+        case "$REQUIRE_SIGNED" in "" | false) ;; *) options+=(--require-signed) ;; esac
         exec "$PROGRAM" action "$TASK" "${options[@]}"

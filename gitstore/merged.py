@@ -1,25 +1,42 @@
-"""Which runs a range of commits has taken in, whether by a merge, a rebase or a squash."""
+"""Which runs a commit has taken in, whether by a merge, a rebase or a squash."""
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from sfg.catalog.errors import SfgError
+from sfg.catalog.names import RUN_ID
 from sfg.catalog.text import one_line
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.repository import Repository
-from sfg.gitstore.store import Store
+from sfg.gitstore.store import Store, Stored
 
 # A squash indents the messages that it quotes.
-_TRAILER = re.compile(r"(?m)^[ \t]*Sfg-Run: (\S+)")
-_RAW = ("--raw", "--no-abbrev", "--no-renames", "--no-color")
+_TRAILERS = re.compile(
+    rf"(?m)^[ \t]*Sfg-Run: (?P<run>{RUN_ID.pattern})\s*?$"
+    r"(?:\s+Sfg-Stage: (?P<stage>\S+)\s+Sfg-Attempt: (?P<attempt>[0-9]{1,9}))?"
+)
+_TREES = re.compile(r"(?m)^([0-9a-f]{40}) ([0-9a-f]{40})\n")
+# What a rebase changes in a patch. A binary file is known by its ids, so those stay.
+_PLACES = re.compile(r"(?m)^@@ .*\n|^index .*\n(?=--- )")
+Span = tuple[str, str]
+"""From one commit to another."""
+
+
+class Claim(NamedTuple):
+    """What a trailer says. Anyone can write one."""
+
+    run: str
+    stage: str | None
+    attempt: int
 
 
 class Commit(NamedTuple):
     id: str
-    is_merge: bool
+    parents: list[str]
     message: str
-    change: str
 
 
 class Contents(NamedTuple):
@@ -28,25 +45,150 @@ class Contents(NamedTuple):
     """Those that no run accounts for. Both lists have the oldest first."""
 
 
+def claims(message: str) -> list[Claim]:
+    found = _TRAILERS.finditer(message)
+    return [Claim(each["run"], each["stage"], int(each["attempt"] or 0)) for each in found]
+
+
+def commit_at(repo: Repository, commit: str) -> Commit:
+    message = repo.objects.commit(commit).raw_message.decode(errors="replace")
+    return Commit(commit, repo.objects.parents(commit), message)
+
+
+def commits(repo: Repository, *revisions: str) -> list[Commit]:
+    """Those that `git rev-list` gives, the newest first."""
+    listed = repo.git.text("rev-list", "--topo-order", *revisions, "--")
+    return [commit_at(repo, commit) for commit in listed.split()]
+
+
+def claimed_by(found: Iterable[Commit]) -> list[str]:
+    return list(dict.fromkeys(claim.run for commit in found for claim in claims(commit.message)))
+
+
+class Results:
+    """Finds runs, the folded ones too, by the code that they made."""
+
+    def __init__(self, store: Store, fetch: Callable[[str], None] = lambda _: None) -> None:
+        """`fetch` brings a folded run's commits, if they are elsewhere."""
+        self.store, self._repo, self._fetch = store, store.repo, fetch
+        self.load = cache(self._load)
+
+    def _load(self, run_id: str) -> Stored:
+        if self.store.remote and self.store.live_tip(run_id) is None:
+            self._fetch(run_id)
+        return self.store.load(run_id)
+
+    @cached_property
+    def known(self) -> dict[str, RunRecord]:
+        """The oldest first."""
+        return self.store.archived().records | self.store.runs().records
+
+    @cached_property
+    def by_result(self) -> dict[str, list[RunRecord]]:
+        found = defaultdict(list)
+        for run in self.known.values():
+            if run.result and run.base:
+                found[run.result].append(run)
+        return dict(found)
+
+    def forks_of(self, run_id: str) -> list[RunRecord]:
+        """And their forks, the oldest first."""
+        family, found = {run_id}, []
+        for run in self.known.values():
+            if isinstance(fork := (run.request or {}).get("fork"), dict) and fork["run"] in family:
+                family.add(run.id)
+                found.append(run)
+        return found
+
+    @cached_property
+    def _trees(self) -> dict[str, str]:
+        """Of the results and the bases that this clone has."""
+        objects, runs = self._repo.objects, self.by_result
+        ends = {*runs, *(str(run.base) for same in runs.values() for run in same)}
+        return {commit: objects.tree_id(commit) for commit in ends if commit in objects}
+
+    @property
+    def absent(self) -> int:
+        """How many runs have a result that cannot be compared with anything here."""
+        return sum(
+            len(runs) for result, runs in self.by_result.items() if result not in self._trees
+        )
+
+    def with_tree(self, tree: str) -> list[RunRecord]:
+        found = self.by_result.items()
+        return [run for result, runs in found if self._trees.get(result) == tree for run in runs]
+
+    @cached_property
+    def _files(self) -> dict[Span, frozenset[str]]:
+        """What each run changed. Rounds on one branch land as one, so also what they did in all."""
+        spans, starts = dict[Span, None](), dict[str, str]()
+        for result, (run, *_) in self.by_result.items():
+            starts[result] = starts.get(base := str(run.base), base)
+            if result in self._trees:
+                spans |= {
+                    (old, result): None for old in (base, starts[result]) if old in self._trees
+                }
+        return dict(zip(spans, self._touched(list(spans)), strict=True))
+
+    def with_change(self, span: Span) -> list[RunRecord]:
+        """The runs whose whole work is this patch, wherever in the files it has come to lie."""
+        [files] = self._touched([span])
+        alike = [theirs for theirs, touched in self._files.items() if touched == files]
+        return [run for _, result in self._same(span, alike) for run in self.by_result[result]]
+
+    def steps_with_change(self, span: Span) -> list[str]:
+        """The same for the runs' single commits, as far as `span` does not have those."""
+        [files] = self._touched([span])
+        tips = "".join(f"{new}\n" for (_, new), touched in self._files.items() if files <= touched)
+        options = ("--parents", "--max-parents=1", "--min-parents=1", "--stdin")
+        listed = self._repo.git.text("rev-list", *options, stdin=f"^{span[1]}\n{tips}".encode())
+        steps = [(old, new) for new, old in map(str.split, listed.splitlines())]
+        alike = (
+            s for s, touched in zip(steps, self._touched(steps), strict=True) if touched == files
+        )
+        return [new for _, new in self._same(span, list(alike))]
+
+    def nearest(self, span: Span) -> RunRecord | None:
+        """The run that changed most nearly the same files, and of those the newest."""
+        [files] = self._touched([span])
+        shared = {s: len(files & f) / len(files | f) for s, f in self._files.items() if files & f}
+        best = max(reversed(shared), key=shared.__getitem__, default=None)
+        return self.by_result[best[1]][0] if best else None
+
+    def _same(self, span: Span, others: Sequence[Span]) -> list[Span]:
+        diffs = self._diffs([span, *others], "--patch", "-U0", "--full-index") if others else [""]
+        ours, *theirs = (_PLACES.sub("", patch) for patch in diffs)
+        return [
+            other for other, patch in zip(others, theirs, strict=True) if ours and patch == ours
+        ]
+
+    def _touched(self, spans: Sequence[Span]) -> list[frozenset[str]]:
+        listings = self._diffs(spans, "--name-status")
+        return [frozenset(line[2:] for line in text.splitlines()) for text in listings]
+
+    def _diffs(self, spans: Sequence[Span], *options: str) -> list[str]:
+        """With one process, since there may be thousands."""
+        tree_of = self._repo.objects.tree_id
+        pairs = [tuple(self._trees.get(end) or tree_of(end) for end in span) for span in spans]
+        asked = "".join(f"{old} {new}\n" for old, new in pairs).encode()
+        said = self._repo.git.text("diff-tree", "--stdin", "-r", *options, stdin=asked)
+        return _TREES.split(f"{said}\n")[3::3]
+
+
 def contents(store: Store, typed: str) -> Contents:
     """`typed` is `A..B`, or `A` for all since then."""
-    repo, found, others = store.repo, dict[str, RunRecord](), []
+    repo, results, found, others = store.repo, Results(store), dict[str, RunRecord](), []
     start, _, end = typed.replace("...", "..").partition("..")
     start, end = (_commit(repo, name or "HEAD") for name in (start, end))
-    known = store.archived().records | store.runs().records
-    # A run that began before the range may end in it, but one that it already had is not news.
-    by_change = {
-        change: run
-        for run in known.values()
-        if run.result and run.base and run.result in store.objects and run.base in store.objects
-        if not repo.contains(start, run.result) and not repo.contains(end, run.result)
-        if (change := repo.git.text("diff", *_RAW, run.base, run.result).strip())
-    }
-    for commit in _commits(repo, start, end):
-        runs = [known[name] for name in _TRAILER.findall(commit.message) if name in known]
-        runs += filter(None, [by_change.get(commit.change)])
+    for commit in reversed(commits(repo, f"{start}..{end}")):
+        runs = [results.known[name] for name in claimed_by([commit]) if name in results.known]
+        if not runs and len(commit.parents) == 1 and commit.parents[0] in repo.objects:
+            # A run that was merged as it is has commits of its own to show for it.
+            alike = results.with_change((commit.parents[0], commit.id))
+            runs = [r for r in alike if not any(repo.contains(c, r.result) for c in (start, end))]
+            runs = runs[-1:]
         found |= {run.id: run for run in runs}
-        if not (runs or commit.is_merge):
+        if not (runs or len(commit.parents) > 1):
             others.append(commit)
     return Contents(list(found.values()), others)
 
@@ -55,10 +197,3 @@ def _commit(repo: Repository, name: str) -> str:
     if (commit := repo.resolve(name)) is None:
         raise SfgError(f"There is no commit `{one_line(name)}`. Give a range such as v1.2..HEAD.")
     return commit
-
-
-def _commits(repo: Repository, start: str, end: str) -> Iterator[Commit]:
-    options = ("--reverse", "--no-show-signature", "--format=%x00%H %P%x00%B%x00", *_RAW)
-    fields = repo.git.text("log", *options, f"{start}..{end}", "--").split("\0")[1:]
-    for ids, message, change in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
-        yield Commit(ids.split()[0], len(ids.split()) > 2, message, change.strip())

@@ -15,6 +15,8 @@ from sfg.gitstore.leaks import known_in
 from sfg.gitstore.redaction import Redactor
 from sfg.gitstore.repository import Repository
 
+UNCOMMITTED = "Uncommitted changes"
+"""The message of the commit that `--dirty` makes."""
 # How many fields stand before the path, in each kind of line of `git status --porcelain=v2`.
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1, "!": 1}
 
@@ -80,4 +82,4 @@ def snapshot_checkout(
         tree = write_tree(git, paths)
     if tree == repo.objects.tree_id(head):
         return head
-    return repo.objects.write_commit(tree, [head], "Uncommitted changes", now, repo.user())
+    return repo.objects.write_commit(tree, [head], UNCOMMITTED, now, repo.user())

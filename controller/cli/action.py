@@ -1,4 +1,4 @@
-"""`sfg action`: what the GitHub action runs, as a job's pass or as a pull request's check."""
+"""`sfg action`: what the GitHub action runs, as a job's pass or as a pull request's checks."""
 
 import contextlib
 import threading
@@ -12,12 +12,14 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.findings import Finding, Report
 from sfg.catalog.text import count, printable
 from sfg.catalog.validation import validate
-from sfg.controller.cli import attending, driving, planning, render
+from sfg.controller.cli import attending, attesting, driving, planning, render
 from sfg.controller.cli.parameters import open_store
-from sfg.controller.cli.terminal import say
+from sfg.controller.cli.terminal import say, warn
 from sfg.controller.engine import sandbox
 from sfg.controller.engine.personal import THIS_MACHINE
-from sfg.controller.github import markdown, reports, runner
+from sfg.controller.engine.sync import syncing
+from sfg.controller.github import markdown, reports, required, runner, site
+from sfg.controller.github.client import Client
 from sfg.controller.github.markdown import block, code
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.store import Store
@@ -69,11 +71,46 @@ def check() -> None:
             job.errors.append(f"The catalog has {count(errors, 'error')}.")
 
 
-def reconcile(backlog: Backlog | None, labels: Sequence[str], minutes: float) -> None:
+def verify(*, require_signed: bool) -> None:
     with _job() as job:
-        runner.lend_token_to_git()
-        store, began = open_store(), datetime.now(UTC)
-        _check_setting(store)
+        outcomes = _verify(job, _open(), only_runs=False, require_signed=require_signed)
+        failed = (outcome.pull.number for outcome in outcomes if not outcome.passes)
+        job.errors += (
+            f"Pull request {n} claims to be a run's, and does not verify." for n in failed
+        )
+        job.summary = job.summary or ["No open pull request into the watched branch to verify."]
+
+
+def _verify(
+    job: _Job, store: Store, *, only_runs: bool, require_signed: bool
+) -> list[required.Outcome]:
+    where = site.find(store.repo, Catalog(CommitTree(store.repo, store.repo.head())).manifest)
+    with contextlib.closing(Client(where, site.token())) as client, syncing(store, warn) as sync:
+        pulls = required.open_pulls(client, store)
+        sync.fetch()  # After the list, so that no head is newer than what is known of its run.
+        pulls = required.of_runs(store, pulls) if only_runs else required.of_the_event(pulls)
+        outcomes = list(required.judge(store, sync, pulls, require_signed=require_signed))
+        required.post(client, outcomes)
+    for pull, verdict in outcomes:
+        name = f"Pull request {pull.number}"
+        lines = [*attesting.account(verdict, pull.base.ref, name)] if verdict else []
+        lines = lines or [f"{name} is a person's own: it claims no run."]
+        say(*lines)
+        job.summary.append(block("\n".join(lines), 20_000))
+    return outcomes
+
+
+def reconcile(
+    backlog: Backlog | None,
+    labels: Sequence[str],
+    minutes: float,
+    *,
+    verify: bool,
+    require_signed: bool,
+) -> None:
+    with _job() as job:
+        store, began = _open(), datetime.now(UTC)
+        _check_sandbox(store)
         with driving.working(store, False, backlog, labels) as (running, progress):
             limit = threading.Timer(minutes * 60, running.stop)
             limit.start()
@@ -85,13 +122,21 @@ def reconcile(backlog: Backlog | None, labels: Sequence[str], minutes: float) ->
                 _report(job, store, progress.latest(), began)
         if running.stopping:
             job.summary.insert(0, "The job stopped early. The next one carries its runs on.")
+        elif verify:
+            # What this job's token opened or pushed starts no job of its own.
+            _verify(job, store, only_runs=True, require_signed=require_signed)
         driving.insist_on_remote(running)
 
 
-def _check_setting(store: Store) -> None:
-    catalog = Catalog(CommitTree(store.repo, store.repo.head()))
-    if store.remote is None:
+def _open() -> Store:
+    runner.lend_token_to_git()
+    if (store := open_store()).remote is None:
         raise SfgError("A job's clone is thrown away, so sfg.yaml needs `remote: origin`.")
+    return store
+
+
+def _check_sandbox(store: Store) -> None:
+    catalog = Catalog(CommitTree(store.repo, store.repo.head()))
     # Outside it, any stage could read the token from this process.
     if catalog.manifest.sandbox != "off" and (lack := sandbox.obstacle()):
         raise SfgError(f"{lack} To do without, set `sandbox: off` in sfg.yaml.")

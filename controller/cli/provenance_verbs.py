@@ -1,14 +1,17 @@
 """The verbs that say where code came from. As in `main`, each does its own imports."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from sfg.catalog.errors import SfgError
 from sfg.controller.cli import parameters as p
 
 app = typer.Typer()
+_RequireSigned = Annotated[
+    bool, Option("--require-signed", help="Also fail on a commit that has no seal.")
+]
 
 
 @app.command()
@@ -17,9 +20,7 @@ def verify(
     commit: Annotated[
         str | None, Option(help="Ask whether this code is a run's result.", metavar="REV")
     ] = None,
-    require_signed: Annotated[
-        bool, Option("--require-signed", help="Also fail on what is not signed.")
-    ] = False,
+    require_signed: _RequireSigned = False,
     as_json: p.Json = False,
 ) -> None:
     """Check a run's record and decisions, or that a commit is the result of a good run."""
@@ -38,8 +39,56 @@ def verify(
 
 
 @app.command()
-def seal(run: p.Run, as_json: p.Json = False) -> None:
+def seal(
+    run: p.Run,
+    restore: Annotated[
+        bool, Option("--restore", help="Go back to its last commit whose seal holds.")
+    ] = False,
+    as_json: p.Json = False,
+) -> None:
     """Vouch for a run as it stands, with the present secret."""
     from sfg.controller.cli import verifying
 
-    verifying.seal(p.open_run(run), run, as_json=as_json)
+    verifying.seal(p.open_run(run, fresh=True), run, restore=restore, as_json=as_json)
+
+
+@app.command()
+def blame(
+    file: Annotated[
+        str, Argument(help="With :12 or :10-20 for only those lines.", metavar="FILE[:LINE]")
+    ],
+    as_json: p.Json = False,
+) -> None:
+    """Say which run, stage and model wrote a file's lines, and who approved them."""
+    from sfg.controller.cli import blaming
+
+    blaming.blame(p.open_store(), file, as_json=as_json)
+
+
+@app.command()
+def action(
+    task: Annotated[
+        Literal["reconcile", "check", "verify"],
+        Argument(help="A job's pass, a check of the catalog, or the required check."),
+    ],
+    minutes: Annotated[
+        float, Option(help="Save and release the runs after this long.", min=0, max=100_000)
+    ] = 170,
+    backlog: p.Backlog = None,
+    labels: p.Labels = None,
+    verify: Annotated[
+        bool, Option("--verify", help="After a pass, verify the runs' pull requests.")
+    ] = False,
+    require_signed: _RequireSigned = False,
+) -> None:
+    """What the GitHub action runs."""
+    from sfg.controller.cli import action
+
+    if task == "check":
+        action.check()
+    elif task == "verify":
+        action.verify(require_signed=require_signed)
+    else:
+        action.reconcile(
+            backlog, labels or (), minutes, verify=verify, require_signed=require_signed
+        )

@@ -13,6 +13,7 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.findings import Report
 from sfg.catalog.layout import manifests_in
 from sfg.catalog.manifest import Manifest
+from sfg.catalog.names import RETIRED_SECRETS, SIGNING_SECRET
 from sfg.catalog.providers import WELL_KNOWN
 from sfg.catalog.trigger import TriggerFile, WebhookConfig, declared_in
 from sfg.catalog.trigger_github import USUAL_TOKEN, GitHubConfig, Subject, interest
@@ -24,10 +25,9 @@ from sfg.gitstore.trees import WorkingTree
 PATH = ".github/workflows/sfg.yml"
 # No account can have this name, so nobody can put an action there.
 _NOBODY = "YOUR.ORG"
-_FOR_PULLS = """
-  # For triggers. The job checks out the watched branch, never the pull request.
-  pull_request_target:
-    types: [{}]"""
+# A change of a pull request's base is an edit.
+_TO_VERIFY = ("opened", "reopened", "synchronize", "edited")
+_NOT_FOR_PULLS = "\n      && github.event_name != 'pull_request_target'"
 # GitHub takes only UTC here, and nothing more often than every five minutes.
 _PLAIN_TIME = re.compile(r"([1-5]?[0-9]|\*/(?:5|10|15|20|30)) +([0-9*,/-]+)(?: +\S+){3}")
 
@@ -83,7 +83,8 @@ def _workflow(repo: Repository, catalog: Catalog, action: str | None) -> str:
     polled = (t.config for t in triggers if t.config and not isinstance(t.config, WebhookConfig))
     secrets |= {config.secretRef for config in polled} - {USUAL_TOKEN}
     secrets |= {name for receiver in manifest.notify for name in receiver.secrets}
-    pulls = ", ".join(_types(triggers, "pull"))
+    secrets |= {SIGNING_SECRET, RETIRED_SECRETS}
+    pulls = _types(triggers, "pull")
     profiles = {host: manifest.profile(host) for host, _ in used}
     installs = sorted(p.install for p in profiles.values() if p.install.startswith("npm "))
     extras = {"claude"} & profiles.keys() | {p.module for p in profiles.values()} & {"acp"}
@@ -92,7 +93,8 @@ def _workflow(repo: Repository, catalog: Catalog, action: str | None) -> str:
         "BRANCH": json.dumps(branch),
         "CRONS": "".join(f'\n    - cron: "{cron}"' for cron in sorted({*_crons(triggers)})),
         "ISSUES": ", ".join(sorted({"opened", "labeled", *_types(triggers, "issue")})),
-        "PULLS": _FOR_PULLS.format(pulls) if pulls else "",
+        "PULLS": ", ".join(sorted({*_TO_VERIFY, *pulls})),
+        "UNLESS": "" if pulls else _NOT_FOR_PULLS,
         "EXTRAS": json.dumps(",".join(sorted(map(str, extras)))),
         "INSTALLS": "".join(f"\n      - run: {command}" for command in installs),
         "SECRETS": "".join(f"\n          {n}: ${{{{ secrets.{n} }}}}" for n in sorted(secrets)),
@@ -158,6 +160,8 @@ def next_steps(repo: Repository) -> Iterator[str]:
     yield f"\nBefore you push {PATH}:"
     yield f"- See that {re.findall(r'ref: (.+)', text)[0]} is the branch that you merge into."
     yield f"- See that {action} has sfg's source, or change its `uses` lines."
-    if names := [name for name in re.findall(r"secrets\.(\w+)", text) if name != "GITHUB_TOKEN"]:
+    if names := sorted({*re.findall(r"secrets\.(\w+)", text)} - {"GITHUB_TOKEN", RETIRED_SECRETS}):
         yield f"- Add the repository secrets that you use, of {', '.join(names)}."
     yield "- In Settings > Actions > General, allow Actions to create pull requests."
+    if "task: verify" in text:
+        yield "- To hold back a run's pull request that does not verify, require `sfg/verify`."

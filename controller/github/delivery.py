@@ -44,6 +44,7 @@ class Pull(Struct):
 class _Status(Struct):
     context: str
     state: str
+    description: str | None = None
 
 
 class _Repository(Struct):
@@ -130,7 +131,7 @@ def pull_request(client: Client, store: Store, stored: Stored, proposal: Proposa
     target = pull.base.ref if pull else _target(client, store, remote, stored)
     if run.home == "local":
         _push_branch(store, remote, run, target)
-    _set_statuses(client, str(run.result), proposal.statuses)
+    set_statuses(client, str(run.result), proposal.statuses)
     pull = pull or _open(client, run, proposal, target)
     if mark not in (before := pull.body or ""):
         body, found = _SECTION.subn(lambda _: proposal.section, before)
@@ -156,11 +157,11 @@ def _push_branch(store: Store, remote: Remote, run: RunRecord, target: str) -> N
     remote.push([Update(ref, tip, run.result)])
 
 
-def _set_statuses(client: Client, commit: str, wanted: list[reports.Status]) -> None:
+def set_statuses(client: Client, commit: str, wanted: list[reports.Status]) -> None:
     newest_first = list(client.pages(f"commits/{commit}/statuses", _Status))
-    standing = {status.context.lower(): status.state for status in reversed(newest_first)}
+    standing = {s.context.lower(): (s.state, s.description) for s in reversed(newest_first)}
     for status in wanted:
-        if standing.get(status.context.lower()) != status.state:
+        if standing.get(status.context.lower()) != (status.state, status.description):
             client.send("POST", f"statuses/{commit}", _Status, **status._asdict())
 
 

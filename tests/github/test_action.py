@@ -75,6 +75,7 @@ def test_from_a_merged_request_to_a_second_round_on_its_pull_request(
     assert [(s["context"], s["state"]) for s in statuses] == [
         ("sfg", "success"),
         ("sfg/s3/built", "success"),
+        ("sfg/verify", "success"),
     ]
 
     reviewer = team.clone("reviewer", "-b", "sfg/r")
@@ -91,6 +92,8 @@ def test_from_a_merged_request_to_a_second_round_on_its_pull_request(
     assert pull["body"].startswith("A person's words.")
     assert (pull["body"].count("### "), "`again` succeeded" in pull["body"]) == (1, True)
     assert team.origin.git("show", "sfg/r:work", "sfg/r:by-a-person") == "r\nagain\nMine."
+    last = github.statuses[team.origin.git("rev-parse", "sfg/r")][-1]
+    assert (last["context"], last["state"]) == ("sfg/verify", "failure")
 
     assert [job.commands for job in jobs] == [[]] * len(jobs)
     assert "SFG_STAGE=s1" in model.requests[2].last
@@ -146,6 +149,59 @@ def test_a_label_leads_to_a_pull_request_and_a_review_updates_it(github, team, p
     assert ([job.commands for job in jobs], github.faults) == ([[]] * 4, [])
 
 
+def test_the_required_check_holds_back_only_what_claims_a_run_and_does_not_verify(
+    github, team, project, runner
+):
+    def verify(number, code=0):
+        job = runner.run("verify", code=code, event={"pull_request": {"number": number}})
+        assert [line.partition(" ")[0] for line in job.commands] == ["::error"] * code
+        return job
+
+    def status(ref):
+        *_, last = github.statuses[team.origin.git("rev-parse", ref)]
+        assert last["context"] == "sfg/verify"
+        return f"{last['state']}: {last['description']}"
+
+    runner.secrets["SFG_SIGNING_SECRET"] = "the-first-signing-secret-of-this-test"
+    team.request(chain("echo fixed > fix", {"ask": "Fine?"}), deliver="pull-request", issue=1)
+    runner.run(backlog="run")
+    github.comment("maintainer", "/sfg approve")
+    github.squash_merge({"later": "On main."})
+    runner.run()
+    [own] = github.pulls
+    assert status("sfg/r") == "success: The result of r, approved by maintainer"
+
+    person = team.clone("person")
+    person.commit({"sfg.yaml": "ref_prefix: refs/mine", "mine": "By hand."})
+    person.git("push", "-q", "origin", "HEAD:refs/pull/9/head")
+    fork = {"owner": "stranger", "sha": person.git("rev-parse", "HEAD")}
+    assert "a person's own" in verify(github.propose("stranger", "Mine", "sfg/r", **fork)).summary
+    assert status("refs/pull/9/head").startswith("success")
+
+    # The secret has been changed since, and a person brings the branch up to date.
+    runner.secrets = {
+        "SFG_SIGNING_SECRET": "the-second-signing-secret-of-this-test",
+        "SFG_RETIRED_SECRETS": runner.secrets["SFG_SIGNING_SECRET"],
+    }
+    person.git("switch", "-q", "sfg/r")
+    person.git("merge", "-q", "--no-edit", "origin/main")
+    person.git("push", "-q")
+    verify(own)
+    assert status("sfg/r").startswith("success: The result of r")
+
+    person.commit({"fix": "more\n", "::error::planted": ""})
+    person.git("push", "-q")
+    assert "It differs in ::error::planted, fix" in verify(own, code=1).summary
+    assert status("sfg/r").startswith("failure: Not the result of r")
+
+    # The approved tree, with no trailer, on a commit that it would undo.
+    tree = team.origin.stored("run.json")["result"] + "^{tree}"
+    undoing = person.git("commit-tree", tree, "-p", "origin/main", "-m", "Tidy")
+    person.git("push", "-qf", "origin", f"{undoing}:sfg/r")
+    assert "It undoes what main has changed since in later" in verify(own, code=1).summary
+    assert github.faults == []
+
+
 def test_init_gives_the_workflow_what_triggers_need(project):
     nightly = {"id": "n", "pipeline": "p", "kind": "schedule", "enabled": True}
     nightly |= {"schedule": {"cron": "0 2 * * 7"}, "request": {"task": {"goal": "Tidy"}}}
@@ -193,7 +249,7 @@ def test_faults_in_the_catalog_are_annotated_in_the_check_and_in_the_job(
 def test_this_repository_uses_the_action_on_itself_and_its_workflows_pass_actionlint():
     lint(ROOT)
     workflow = yaml.safe_load((ROOT / ".github/workflows/sfg.yml").read_text())
-    assert [job["steps"][-1]["uses"] for job in workflow["jobs"].values()] == ["./", "./"]
+    assert [job["steps"][-1]["uses"] for job in workflow["jobs"].values()] == ["./"] * 3
 
 
 def test_init_adds_to_a_manifest_and_installs_the_hosts_that_are_used(project):
@@ -213,6 +269,8 @@ def test_init_adds_to_a_manifest_and_installs_the_hosts_that_are_used(project):
         "CLAUDE_CODE_OAUTH_TOKEN",
         "DEPLOY",
         "OPENAI_API_KEY",
+        "SFG_RETIRED_SECRETS",
+        "SFG_SIGNING_SECRET",
     ]
     assert project.json("init", "--github")["written"] == []
 

@@ -47,6 +47,7 @@ class Job:
 
 
 def _fill(value, context):
+    value = json.dumps(value) if isinstance(value, bool) else value
     return re.sub(r"\$\{\{ *([\w.-]+) *\}\}", lambda found: context.get(found[1], ""), str(value))
 
 
@@ -55,13 +56,14 @@ class Runner:
         self._github, self._tool_cache = github, tool_cache
         self.secrets = {}
 
-    def run(self, name="reconcile", *, ref="main", code=0, meanwhile=None, **inputs):
-        """`meanwhile` is given the process of the step that runs sfg."""
+    def run(self, name="reconcile", *, ref="main", code=0, meanwhile=None, event=None, **inputs):
+        """`meanwhile` is given the process of the step that runs sfg. `event` is its payload."""
         origin = self._github.origin
         workflow = yaml.safe_load(origin.git("show", f"{ref}:.github/workflows/sfg.yml"))
         job = Job(origin.scratch / f"job-{next(_numbers)}")
         for folder in ("temp", "home"):
             (job.folder / folder).mkdir(parents=True)
+        (job.folder / "temp/event.json").write_text(json.dumps(event or {}))
         context = {"github.token": TOKEN} | {f"secrets.{k}": v for k, v in self.secrets.items()}
         checkout, step = workflow["jobs"][name]["steps"]
         self._check_out(job, checkout["with"].get("ref", ref), checkout["with"])
@@ -107,6 +109,7 @@ class Runner:
             "GITHUB_ACTIONS": "true",
             "GITHUB_ACTION_PATH": ROOT,
             "GITHUB_API_URL": self._github.api,
+            "GITHUB_EVENT_PATH": temp / "event.json",
             "GITHUB_OUTPUT": temp / "output",
             "GITHUB_REPOSITORY": REPOSITORY,
             "GITHUB_SERVER_URL": self._github.url,

@@ -1,0 +1,61 @@
+"""What a run's record says of its code: which attempt made each commit, and who approved what."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import asdict
+
+from sfg.gitstore.merged import claims, commit_at
+from sfg.gitstore.records import Attempt, RunState
+from sfg.gitstore.repository import Repository
+from sfg.gitstore.signoffs import Signoff
+
+_ABOUT_CODE = ("ask", "grant", "confirm", "artifact_backed", "until")
+
+
+class Word(Signoff, frozen=True, kw_only=True):
+    """A person's answer at a gate, with the code that it was about."""
+
+    run: str
+    """Where it was given."""
+    kind: str
+    subject: str
+    in_advance: bool
+    """A request answered it, before there was any code to look at."""
+
+    @property
+    def approves(self) -> bool:
+        is_yes = self.kind in _ABOUT_CODE and self.answer == "approve"
+        return is_yes and not self.in_advance and self.problem is None
+
+
+def makers(repo: Repository, state: RunState) -> dict[str, tuple[str, Attempt]]:
+    """The stage and the attempt, by commit. An attempt that stopped to ask has made several."""
+    found: dict[str, tuple[str, Attempt]] = {}
+    for stage in state.stages.values():
+        for attempt in stage.attempts:
+            made, at = [], attempt.snapshot
+            while at and at != attempt.input and at in repo.objects:
+                commit = commit_at(repo, at)
+                made.append(at)
+                at = (
+                    commit.parents[0]
+                    if len(commit.parents) == 1 and claims(commit.message)
+                    else None
+                )
+            for own in made if at else ():
+                found.setdefault(own, (stage.id, attempt))
+    return found
+
+
+def words(state: RunState, signoffs: Iterable[Signoff]) -> Iterator[Word]:
+    for said in signoffs:
+        gate = state.gates[said.gate]
+        sources = (attempt.source for attempt in state.stage(gate.stage or "").attempts)
+        # A fork keeps the gates of the stages that it shares.
+        is_shared = gate.opened_at < state.run.created_at
+        source = next((s for s in sources if is_shared and s and s.via == "fork"), None)
+        run = source.run if source else state.run.id
+        in_advance = gate.authority is not None
+        yield Word(
+            **asdict(said), run=run, kind=gate.kind, subject=gate.subject, in_advance=in_advance
+        )
