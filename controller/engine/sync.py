@@ -10,6 +10,7 @@ from typing import TypeVar
 from sfg.catalog import manifest
 from sfg.catalog.errors import SfgError
 from sfg.controller.engine.personal import sealing_keys
+from sfg.controller.engine.sealing import missing_secret
 from sfg.gitstore import archive, joining, standing
 from sfg.gitstore.mirror import Mirror
 from sfg.gitstore.records import Home
@@ -90,7 +91,8 @@ class Sync:
         return None
 
     def may_work(self, run_id: str = _EVERYTHING) -> bool:
-        return self.can_reach(run_id) and self.obstacle() is None
+        is_fit = self.can_reach(run_id) and self.obstacle() is None
+        return is_fit and missing_secret(self._store) is None
 
     def refused(self) -> list[str]:
         """The runs whose progress the remote has refused since this was last asked."""
@@ -219,6 +221,8 @@ class Sync:
         if runs[0].home == "local":
             self.refs.update(updates, durable=durable)
             return
+        if why := missing_secret(self._store):
+            raise SfgError(why)
         moved = {update.ref: update.new for update in updates}
         with self.reaching(runs[0].id if len(runs) == 1 else _SEVERAL) as mirror:
             logs = [
