@@ -1,5 +1,6 @@
 """What admission needs to know of the run that a request forks."""
 
+import contextlib
 from collections.abc import Callable, Iterator
 
 from sfg.catalog import fork_plan
@@ -15,9 +16,21 @@ from sfg.controller.engine.personal import sealing_keys
 from sfg.controller.engine.sync import Sync
 from sfg.gitstore.audit import distrust
 from sfg.gitstore.records import Home, RunRecord, RunState
+from sfg.gitstore.remote import RemoteError
 from sfg.gitstore.store import Store, Stored
 from sfg.reconcilers import forking
 from sfg.reconcilers.forking import CannotForkError
+
+
+@contextlib.contextmanager
+def _refusing() -> Iterator[None]:
+    """A source that cannot be read holds up no other request. An outage is no verdict."""
+    try:
+        yield
+    except RemoteError:
+        raise
+    except SfgError as error:
+        raise CannotForkError(str(error)) from None
 
 
 class Forked:
@@ -25,23 +38,21 @@ class Forked:
 
     def __init__(self, store: Store, sync: Sync, fork: Fork, home: Home) -> None:
         self._store, self._sync, self._fork, self._home = store, sync, fork, home
-        record = store.record(fork.run)
-        # The same words whether or not this clone has a local run of that id, so that clones agree.
-        if home == "remote" and (record is None or record.home == "local"):
-            raise CannotForkError(
-                f"{store.remote} has no remote run `{fork.run}`. A local run's fork stays local: "
-                "use `sfg fork` in the clone that has it."
-            )
-        sync.fetch_archived(fork.run)
-        try:
+        with _refusing():
+            record = store.record(fork.run)
+            # The same words whether or not a local run has that id here, so that clones agree.
+            if home == "remote" and (record is None or record.home == "local"):
+                raise SfgError(
+                    f"{store.remote} has no remote run `{fork.run}`. A local run's fork stays "
+                    "local: use `sfg fork` in the clone that has it."
+                )
+            sync.fetch_archived(fork.run)
             stored = store.load(fork.run)
             if stored.state.run.base is None:
                 raise SfgError(f"{fork.run} never started, so it has nothing to share.")
             if why := distrust(store, stored, sealing_keys()):
                 raise SfgError(f"{fork.run} cannot be built on. {why}")
             self._was, self._state = store.plan(stored), self._before_updates(stored)
-        except SfgError as error:
-            raise CannotForkError(str(error)) from None
         self.run, self._is_updated = self._state.run, self._state is not stored.state
 
     def _before_updates(self, stored: Stored) -> RunState:
@@ -84,8 +95,9 @@ class Forked:
             raise CannotForkError(f"A fork has the code of {self.run.id}. Remove `base` or `ref`.")
         forking.check_start(plan, fork)
         plan = plan.confined() if self.is_confined else plan
-        then = catalog_at(self.run.catalog_commit).tree
-        changes = fork_plan.changes(was, then, plan, catalog.tree)
+        with _refusing():
+            then = catalog_at(self.run.catalog_commit).tree
+            changes = fork_plan.changes(was, then, plan, catalog.tree)
         is_strict = self._store.watched_layout().has_approvers
         plan = forking.sharing(self._state, plan, fork.stage, changes, has_approvers=is_strict)
         if asked.until in plan.shared:

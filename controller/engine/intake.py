@@ -31,6 +31,7 @@ from sfg.gitstore.refs import LostRaceError
 from sfg.gitstore.remote import RemoteError
 from sfg.gitstore.store import Letter, Store
 from sfg.gitstore.trees import CommitTree
+from sfg.gitstore.views import has_started
 from sfg.gitstore.writer import Step, Writer
 from sfg.reconcilers import request
 from sfg.reconcilers.forking import CannotForkError
@@ -147,11 +148,8 @@ class Intake:
 
         A letter is judged only once, so what this machine lacks must not reject a remote one.
         """
-        arrived, asked = (
-            request.arrival(submission, origin, commit, home, _now()),
-            submission.request,
-        )
-        forked, report = None, Report()
+        arrived = request.arrival(submission, origin, commit, home, _now())
+        asked, forked, report = submission.request, None, Report()
         if asked and asked.fork and not asked.cancel:
             try:
                 forked = Forked(self._store, self._sync, asked.fork, home)
@@ -175,7 +173,8 @@ class Intake:
             return Verdict(run)
         if forked is None:
             return Verdict(run, facts.plan)
-        for remark in forked.remarks(run, facts.plan):
+        is_new = not has_started(self._store.record(run.id))
+        for remark in forked.remarks(run, facts.plan) if is_new else ():
             self._observer.notice(remark)
         state = forked.taken_over(run, facts.plan)
         return Verdict(state.run, facts.plan, state)

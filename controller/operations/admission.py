@@ -12,7 +12,6 @@ from sfg.catalog.plan import Plan
 from sfg.catalog.reasons import Reason, advice_for
 from sfg.catalog.submission import Submission, from_node
 from sfg.controller.engine.environment import known_secrets
-from sfg.controller.operations.inbox import request_for
 from sfg.gitstore.records import RequestEntry, RunRecord
 from sfg.gitstore.store import Store
 
@@ -27,7 +26,7 @@ def check_id(run_id: str | None, way: str = "--id") -> None:
 
 
 def is_taken(store: Store, run_id: str) -> bool:
-    return bool(store.record(run_id) or request_for(store, run_id))
+    return bool(store.record(run_id) or store.request_for(run_id))
 
 
 def submission(

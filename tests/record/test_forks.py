@@ -4,6 +4,7 @@ import pytest
 
 from support.model import emit
 from support.project import chain, need_sandbox
+from support.tools import Tools
 
 FROM_S2 = {"run": "r", "from": "s2"}
 
@@ -92,7 +93,7 @@ def test_only_a_run_whose_seals_hold_is_forked_under_a_secret(project):
 
 def test_another_clone_forks_a_folded_run_and_nothing_local_leaves(team, project):
     project.settings |= {"keep_runs": 1, "sync": {"logs": False}}
-    team.request(chain("echo $((6 * 7))said; touch a", "touch b"))
+    team.request(chain("echo $((6 * 7))said; echo Done; touch a", "touch b"))
     project.sfg("reconcile")
     project.sfg("run", "p")
     assert "refs/sfg/runs/r" not in team.refs()
@@ -114,6 +115,7 @@ def test_another_clone_forks_a_folded_run_and_nothing_local_leaves(team, project
         "cannot_fork",
         "succeeded",
     )
+    assert b"42said" in project.every_object()
     pushed = team.origin.every_object()
     assert (b"UNCOMMITTED" in pushed, b"42said" in pushed) == (False, False)
 
@@ -141,6 +143,20 @@ def test_a_pull_request_forks_code_stays_confined(project):
     assert (fork["branch"], fork["stages"][1]["sandboxed"]) == (None, True)
     project.request(chain("touch a", {"run": "touch b", "secrets": "A"}))
     assert project.json("fork", "r", "--from", "s2", "--today", code=1)["reason"] == "fork_code"
+
+
+def test_an_agent_forks_only_what_is_merged_and_grants_nothing(project):
+    project.run(chain("true", "true"))
+    project.env["GH_TOKEN"] = "a-secret-token"
+    agent, at = Tools(project, "desk-a1"), {"runId": "r", "stageId": "s2"}
+    assert "forbidden" in agent.refusal("fork_run", allow_stages=["s2"], **at)
+    agent("fork_run", id="f", task={"goal": "Use a-secret-token"}, **at)
+    project.sfg("reconcile")
+    assert project.stored("stages/s1/stage.json", "f")["attempts"][0]["source"]["run"] == "r"
+    assert b"a-secret-token" not in project.every_object()
+    project.write({"draft": ""})
+    project.sfg("run", "p", "--dirty", "--id", "mine")
+    assert "nobody has merged" in agent.refusal("fork_run", runId="mine", stageId="s2")
 
 
 @pytest.mark.slow
