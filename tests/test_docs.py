@@ -2,21 +2,25 @@ import re
 import runpy
 
 import pytest
+import typer.main
 import yaml
 
 from sfg.catalog import datasets
 from sfg.catalog.connections import read_connections
 from sfg.catalog.findings import Report
 from sfg.catalog.manifest import Manifest
+from sfg.controller.cli.main import app
 from support.catalogs import findings
 from support.project import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), ROOT / "examples/README.md"]
 
 
-def test_the_generated_page_is_current():
+def test_the_generated_pages_are_current():
     generator = runpy.run_path(str(ROOT / "scripts/generate_docs.py"))
-    assert generator["PAGE"].read_text() == generator["page"](), "run `make docs`"
+    assert [
+        path.name for path, text in generator["pages"]().items() if path.read_text() != text
+    ] == [], "run `make docs`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -57,3 +61,20 @@ def test_the_pipelines_and_settings_that_are_shown_validate():
             assert findings({name: block, **beside}) == [], block
             checked += 1
     assert checked >= 6
+
+
+def test_every_verb_and_option_that_is_shown_exists():
+    text = "\n".join(page.read_text() for page in PAGES)
+    scripts = "".join(re.findall(r"(?s)```sh\n(.*?)```", text))
+    shown = re.findall(r"(?:\$ |`)sfg ([a-z][^`#|&\n]*)", text)
+    shown += re.findall(r"(?m)^sfg ([a-z][^#|&\n]*)", scripts)
+    unknown, top = [], typer.main.get_command(app)
+    for line in shown:
+        command, words = top, line.split()
+        while words and words[0] in getattr(command, "commands", {}):
+            command = command.commands[words.pop(0)]
+        known = {"--help", *(name for parameter in command.params for name in parameter.opts)}
+        if command is top or not known.issuperset(re.findall(r"(?<![^ \[])--[a-z-]+", line)):
+            unknown.append(line)
+    assert len(shown) > 100
+    assert unknown == []
