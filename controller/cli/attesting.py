@@ -9,7 +9,7 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.text import listing, one_line
 from sfg.controller.cli.syncing import get_ready
 from sfg.controller.cli.terminal import paint, say, say_json, table, warn
-from sfg.controller.cli.verifying import _PROOFS as PROOFS
+from sfg.controller.cli.verifying import PROOFS
 from sfg.controller.engine.personal import sealing_keys
 from sfg.controller.engine.sync import syncing
 from sfg.gitstore.merged import Results

@@ -12,7 +12,7 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.text import count, listing, one_line
 from sfg.controller.cli.attesting import results_in
 from sfg.controller.cli.terminal import paint, say, say_json
-from sfg.controller.cli.verifying import _PROOFS as PROOFS
+from sfg.controller.cli.verifying import PROOFS
 from sfg.controller.engine.personal import sealing_keys
 from sfg.gitstore.blame import Authorship, Blame, Lines
 from sfg.gitstore.repository import Repository
