@@ -128,7 +128,10 @@ def taken_over(run: RunRecord, source: RunState, plan: Plan, *, with_logs: bool)
 def remarks(run_id: str, source: RunState, was: Plan, plan: Plan, start: str) -> Iterator[str]:
     """What is shared, and what a person would not expect of it."""
     run, later = source.run.id, {start, *plan.descendants(start)}
-    yield f"{run_id} shares {listing(plan.shared) or 'no stage'} with {run}, and runs from {start}."
+    yield (
+        f"{run_id} shares {listing(plan.shared) or 'no stage'} with {run}, and runs from {start}. "
+        f"To compare them: sfg diff {run}..{run_id}"
+    )
     beside = (s.id for s in plan.stages if not s.on_call and s.id not in {*later, *plan.shared})
     if again := [name for name in beside if source.stage(name).attempts]:
         yield f"Not shared either, as changed or not ended well: {listing(again)}."
