@@ -19,6 +19,8 @@ from sfg.gitstore.statements import Claims
 from sfg.gitstore.store import Store
 from sfg.gitstore.trees import CommitTree
 
+_LONGEST_SIGNATURE = 100_000
+
 
 class NoRosterError(SfgError):
     """Nothing counts for now, and nothing is refused for good."""
@@ -120,6 +122,8 @@ def intact(signature: str | None, wanted: Claims) -> str:
     """The signed text. A signature that stands alone is taken to be of what is wanted."""
     if not signature:
         raise UnprovenError("unsigned", "It has no signature. sfg's verbs sign with your SSH key.")
+    if len(signature) > _LONGEST_SIGNATURE:
+        raise UnprovenError("bad_signature", f"It has over {_LONGEST_SIGNATURE:,} characters.")
     text, block = signatures.split(signature)
     if signatures.key_behind(signed := (text or statements.as_text(wanted)) + block) is None:
         raise UnprovenError("bad_signature", "Its signature is damaged. Sign it again.")
@@ -129,12 +133,13 @@ def intact(signature: str | None, wanted: Claims) -> str:
 def must_be_signed(store: Store, entry: InboxEntry, home: Home | None) -> bool:
     """`home` is that of the inbox, and None for a request that passes through none."""
     layout = store.watched_layout()
-    is_guarded = layout.inbox == "signed" or (layout.has_approvers and home == "remote")
+    # An open inbox beside `approvers` and a remote is an invalid manifest, and lets nothing in.
+    is_left_open = layout.inbox == "open" and layout.has_approvers and home == "remote"
     if isinstance(entry, RequestEntry):
         decides = bool(entry.request.get("allow_stages") or entry.request.get("auto_rule"))
     else:
         decides = not isinstance(entry, OrderEntry) or entry.verb == "submit"
-    if home and is_guarded and not store.is_own_affair(home):
+    if home and (layout.inbox == "signed" or is_left_open) and not store.is_own_affair(home):
         return True
     return decides and roster(store, entry.run) is not None
 
@@ -146,12 +151,12 @@ def claims_of(store: Store, entry: RequestEntry | OrderEntry) -> list[Claims]:
     """
     if isinstance(entry, RequestEntry):
         return [statements.of_request(entry)]
-    if (run := store.record(entry.run)) is None:
-        letter = store.request_for(entry.run)
-        anchors = [letter and letter.origin.commit]
+    if store.record(entry.run) is None and (letter := store.request_for(entry.run)):
+        anchors = [letter.origin.commit]
     else:
-        asked = run.origin.commit if run.origin.route == "inbox" else None
-        anchors = [first_commit(store, store.load(run.id).tip), asked]
+        tip, state = store.load(entry.run)
+        asked = state.run.origin.commit if state.run.origin.route == "inbox" else None
+        anchors = [first_commit(store, tip), asked]
     return [statements.of_order(entry, anchor) for anchor in anchors if anchor]
 
 

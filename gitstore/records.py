@@ -413,6 +413,8 @@ class Gate(Struct, frozen=True, kw_only=True):
     quorum: Quorum | None = None
     votes: tuple[Vote, ...] = ()
     """With a quorum: each answer that has counted. `decided` is the last."""
+    given_in: str | None = None
+    """In a fork: the run in which it was answered. It is no approval of this one."""
 
 
 class Lease(Struct, frozen=True, kw_only=True):

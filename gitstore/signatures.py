@@ -27,7 +27,7 @@ def sign(text: str, key: Path | str) -> str:
         (statement := Path(scratch, "statement")).write_bytes(text.encode())
         if isinstance(file := key, str):
             (file := Path(scratch, "key.pub")).write_bytes(f"{key}\n".encode())
-        command = ["ssh-keygen", "-q", "-Y", "sign", "-n", NAMESPACE, "-f", file.absolute()]
+        command = ["ssh-keygen", "-q", "-Y", "sign", "-n", NAMESPACE, "-f", str(file.absolute())]
         try:
             done = subprocess.run([*command, statement], cwd=scratch, check=False)
         except FileNotFoundError:

@@ -19,6 +19,8 @@ class Signoff(Struct, frozen=True, kw_only=True):
     """`request`: given in advance, by a request that nobody signed."""
     problem: str | None = None
     """Why it no longer holds."""
+    given_in: str | None = None
+    """In a fork: the run in which it was answered. It is no approval of this one."""
 
 
 def signoffs(store: Store, stored: Stored) -> list[Signoff]:
@@ -55,6 +57,7 @@ def _signoff(store: Store, stored: Stored, gate: Gate, vote: Vote) -> Signoff:
         by=vote.by.author,
         proof="signature" if proof and proof.signature else kind,
         problem=problem,
+        given_in=gate.given_in,
     )
 
 
@@ -77,17 +80,23 @@ def _check_signer(store: Store, by: Origin, proof: Proof) -> None:
 
 def _check_statement(store: Store, stored: Stored, gate: Gate, answer: Answer, text: str) -> None:
     run, signed = stored.state.run, statements.claims_in(text)
-    if gate.authority:
+    # A fork has neither the first commit nor the request of the run that it shares a gate with.
+    run_id = gate.given_in or run.id
+    first = approvers.first_commit(store, stored.tip)
+    first = str(signed.get("first commit")) if gate.given_in else first
+    if gate.authority and gate.given_in:
+        holds = signed.get("run") == run_id and f'asks "{gate.authority}"' in signed
+    elif gate.authority:
         asked = {gate.authority: (run.request or {}).get(gate.authority)}
         wanted = statements.of_request(RequestEntry(run=run.id, request=asked, catalog_commit=""))
         del wanted["catalog commit"]
         holds = wanted.items() <= signed.items()
     elif signed.get("sfg") == "order":
-        is_of_run = signed.get("first commit") == approvers.first_commit(store, stored.tip)
+        is_of_run = signed.get("first commit") == first
         is_handed_in = gate.kind == "manual" and str(answer.commit) in signed.get("handiwork", "")
         holds = is_of_run and is_handed_in
     else:
-        occasion = statements.at_gate(run.id, approvers.first_commit(store, stored.tip), gate)
+        occasion = statements.at_gate(run_id, first, gate)
         statements.check(text, occasion | statements.of_answer(answer))
         _check_artifacts(store, stored, gate)
         return
@@ -97,9 +106,10 @@ def _check_statement(store: Store, stored: Stored, gate: Gate, answer: Answer, t
 
 def _check_artifacts(store: Store, stored: Stored, gate: Gate) -> None:
     for place, tree in gate.artifacts.items():
-        # An agent that asked has gone on in the same attempt, with the same folder.
-        if gate.question and place.partition("/")[0] == gate.stage:
-            continue
+        stage, _, number = place.partition("/")
+        ends = [a.ended_at for a in stored.state.stage(stage).attempts if str(a.number) == number]
+        if any(end is None or end > gate.opened_at for end in ends):
+            continue  # The attempt has gone on since, with the same folder.
         found = store.objects.entry(stored.tip, f"stages/{place}/artifacts")
         if found is None or found.id != tree:
             raise UnprovenError("other_artifacts", f"The artifacts of {place} have changed since.")

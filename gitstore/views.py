@@ -97,6 +97,7 @@ class GateView(Struct, frozen=True, kw_only=True):
     verified: bool
     ruling: Ruling | None = None
     authority: str | None = None
+    given_in: str | None = None
     needs: str | None = None
     """Who has yet to answer, where the stage has an `approval`."""
     approved_by: tuple[str, ...] = ()
@@ -217,6 +218,7 @@ def gate_view(run_id: str, gate: Gate) -> GateView:
         verified=gate.verified,
         ruling=gate.ruling,
         authority=gate.authority,
+        given_in=gate.given_in,
         needs=quorum.needs(gate),
         approved_by=tuple(str(v.by.author) for v in gate.votes if not quorum.holds_back(v.answer)),
     )

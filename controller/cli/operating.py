@@ -22,7 +22,9 @@ def post(
     home: Home = "local",
     key: Path | None = None,
 ) -> str:
-    entry = signing.as_needed(store, entry, inbox.inbox_for(store, entry, home), key)
+    home = inbox.inbox_for(store, entry, home)
+    if (entry := signing.as_needed(store, entry, home, key)).signature:
+        warn(f"Signed as {inbox.sender(store, entry, home).author}.")
     return inbox.post(store, entry, warn, code or (), home)
 
 

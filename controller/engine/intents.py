@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from sfg.catalog.errors import SfgError
+from sfg.catalog.errors import NotFoundError, SfgError
 from sfg.catalog.text import one_line
 from sfg.controller.engine.intake import Intake
 from sfg.controller.engine.observer import Observer
@@ -15,6 +15,7 @@ from sfg.gitstore import approvers, decisions
 from sfg.gitstore.answers import UnprovenError
 from sfg.gitstore.approvers import NoRosterError
 from sfg.gitstore.codec import UnreadableRecordError
+from sfg.gitstore.objects import ObjectError
 from sfg.gitstore.records import (
     DecisionEntry,
     Delivery,
@@ -107,12 +108,14 @@ class Intents:
                     approvers.roster(self._store, entry.run)  # It stays while that is unreadable.
                     intents.append(Intent(entry, letter.origin, letter))
                 else:
+                    if entry.signature:
+                        self._sync.fetch_archived(entry.run)  # For its first commit.
                     by = approvers.prove(self._store, entry, letter.origin, self._home_of(letter))
                     if isinstance(entry, RequestEntry):
                         self._intake.take_letter(letter._replace(origin=by), entry)
                     else:
                         intents.append(Intent(entry, by, letter))
-            except UnprovenError as error:
+            except (UnprovenError, NotFoundError) as error:
                 # Not recorded: a stranger could use up ids, and fill a run's history.
                 what = f"An entry for {one_line(entry.run)} from {letter.origin.author}"
                 self._observer.notice(f"{what} was dropped. {error}")
@@ -120,7 +123,7 @@ class Intents:
             except NoRosterError as error:
                 self._observer.notice(f"An entry stays in the inbox. {error}")
                 unadmitted.add(entry.run)
-            except (LostRaceError, RemoteError, UnreadableRecordError):
+            except (LostRaceError, RemoteError, UnreadableRecordError, ObjectError):
                 unadmitted.add(entry.run)
         return intents
 

@@ -67,7 +67,7 @@ def load(caller: Caller, run_id: str) -> Stored:
     if store.live_tip(run_id) is None:
         refresh(caller, run_id)
         queries.check_started(store, run_id)
-        if store.record(run_id) is None and inbox.request_for(store, run_id):
+        if store.record(run_id) is None and store.request_for(run_id):
             raise NotFoundError(f"{run_id} is in the inbox, and has not started. Use wait_run.")
     return store.load(run_id)
 
@@ -102,6 +102,8 @@ def _verb(entry: InboxEntry) -> str:
         options = [("--subject", entry.subject[:12]), ("--note", entry.note)]
     elif isinstance(entry, OrderEntry):
         words = [entry.verb, entry.run, entry.stage, "--failed" * entry.failed_clones]
+    elif fork := entry.request.get("fork"):
+        words = ["fork", fork["run"], "--from", fork["from"], "--detach", "--id", entry.run]
     else:
         asked, task = entry.request, entry.request.get("task") or {}
         words = ["run", asked.get("pipeline"), "--detach"]

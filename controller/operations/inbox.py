@@ -68,7 +68,7 @@ def recovery_gate(store: Store, run_id: str, stage_id: str | None) -> str:
 
 
 def check_order(store: Store, order: OrderEntry) -> None:
-    if order.verb == "cancel" and request_for(store, order.run):
+    if order.verb == "cancel" and store.request_for(order.run):
         return
     stored = store.load(order.run)
     run = stored.state.run
@@ -88,12 +88,8 @@ def on_their_way(store: Store) -> list[Letter]:
     return [*store.inbox()[0], *store.outbox()]
 
 
-def request_for(store: Store, run_id: str) -> Letter | None:
-    return store.request_for(run_id)
-
-
 def inbox_for(store: Store, entry: InboxEntry, home: Home) -> Home:
-    run, letter = store.record(entry.run), request_for(store, entry.run)
+    run, letter = store.record(entry.run), store.request_for(entry.run)
     home = run.home if run else letter.home if letter else home
     if home == "remote" and store.remote is None:
         raise SfgError(f"{entry.run} is a remote run, and this commit's manifest has no `remote`.")
