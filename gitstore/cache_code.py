@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
+from sfg.catalog.errors import SfgError
+from sfg.catalog.tree import resolve
 from sfg.catalog.writes import allows
 from sfg.gitstore import code, leaks
-from sfg.gitstore.files import restore_files
 from sfg.gitstore.objects import SUBMODULE
 from sfg.gitstore.redaction import Redactor
 from sfg.gitstore.repository import Repository
@@ -50,9 +51,13 @@ class Commits:
             return False
         with tempfile.TemporaryDirectory(prefix="sfg-") as folder:
             root = Path(folder)
-            paths = restore_files(self.objects, self.objects.write_tree(files), root)
-            scanned = [path for path in paths if not allows(unscanned, path)]
+            for path, entry in files.items():
+                if resolve(path) is None:
+                    raise SfgError(f"Its file {path} would land outside the project.")
+                (root / path).parent.mkdir(parents=True, exist_ok=True)
+                (root / path).write_bytes(self.objects.read(entry.id))
+            scanned = [path for path in files if not allows(unscanned, path)]
             return bool(
-                leaks.known_in(root, paths, redactor, self.objects, old)
+                leaks.known_in(root, files, redactor, self.objects, old)
                 or leaks.shaped_like_keys(root, scanned, self._repo.git, old)
             )

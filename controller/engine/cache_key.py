@@ -117,7 +117,7 @@ class KeyMaker:
         return stage.agent, stage.model, served, manifest.settings_of(stage.agent).written()
 
     def _patterns(self, stage: Stage, commit: str) -> tuple[str, ...]:
-        """None stands for all the files. A misspelt one would make every change go unnoticed."""
+        """No patterns stand for all files. A misspelt one would make every change go unnoticed."""
         if not isinstance(stage.cache, CacheInputs):
             return ()
         for pattern in stage.cache.inputs:

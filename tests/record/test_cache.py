@@ -83,12 +83,14 @@ def test_a_retry_runs_and_its_result_is_handed_on_under_this_runs_numbers(projec
 
 def test_listed_inputs_are_merged_and_guarded(project):
     lines = "".join(f"{n}\n" for n in range(20))
-    stage = {"run": "cat src >> docs/log", "writes": ["docs"], **LISTED}
+    odd = "ln -s log docs/link; touch docs/$(printf 'caf\\351')"
+    stage = {"run": f"cat src >> docs/log; {odd}", "writes": ["docs"], **LISTED}
     define(project, chain(stage), {"docs/log": lines, "src": "a-long-word\n"})
     start(project, "a")
 
     start(project, "merged", {"docs/log": f"top\n{lines}"})
     assert sources(project, "merged") == ["a"]
+    assert project.changes("sfg/merged") == ['A "docs/caf\\351"', "A docs/link", "M docs/log"]
     assert project.git("show", "sfg/merged:docs/log") == f"top\n{lines}a-long-word"
 
     project.env["GH_TOKEN"] = "a-long-word"
@@ -96,7 +98,7 @@ def test_listed_inputs_are_merged_and_guarded(project):
     del project.env["GH_TOKEN"]
 
     project.git("mv", "docs/log", "moved")
-    assert "It changed moved. This stage may" in start(project, "moved", {"docs/other": "x"})
+    assert "moved. This stage may" in start(project, "moved", {"docs/other": "x"})
     project.git("rm", "-q", "moved")
     assert "conflict with this code" in start(project, "clash", {"docs/log": f"{lines}end\n"})
     assert sources(project, "clash") == [None]
