@@ -50,7 +50,6 @@ def summary_of(run: RunRecord, mark: Mark) -> RunRecord:
         home=run.home,
         catalog_commit=run.catalog_commit,
         branch=run.branch,
-        branch_was=run.branch_was,
         result=run.result,
         published=run.published,
         decisions=run.decisions,
@@ -68,7 +67,6 @@ def erased_entry(run: RunRecord, mark: Mark) -> Folded:
 class Eraser:
     def __init__(self, store: Store, marks: Mapping[str, Mark]) -> None:
         self._store, self._objects, self._marks = store, store.objects, marks
-        self._by_logs = {root: mark for mark in marks.values() for root in mark.logs}
         self.dropped: list[Dropped] = []
 
     def moves(self, prefix: str, refs: Mapping[str, str]) -> dict[str, str | None]:
@@ -132,6 +130,16 @@ class Eraser:
             return self._marks.get(named or self._named(pin, "run.json").id)
         mark = self._by_logs.get(first_commit(self._objects, pin))
         return mark if mark and pin not in self._logs_of_others else None
+
+    @cached_property
+    def _by_logs(self) -> dict[str, Mark]:
+        """By first commit. Of a published run, only its own clone may know the logs."""
+        found = {root: mark for mark in self._marks.values() for root in mark.logs}
+        for mark in self._marks.values():
+            entry = self._store.own_index.get(mark.run)
+            if entry and entry.logs and (mark.is_whole or self._predates(entry.logs, mark)):
+                found[first_commit(self._objects, entry.logs)] = mark
+        return found
 
     @cached_property
     def _logs_of_others(self) -> set[str | None]:

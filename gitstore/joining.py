@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from sfg.gitstore import archive, erased
+from sfg.gitstore import archive, erased, sweeping
 from sfg.gitstore.codec import read_record
 from sfg.gitstore.eraser import Eraser
 from sfg.gitstore.index import HEADER, entry_path
@@ -48,6 +48,10 @@ def restore_index(mirror: Mirror, now: datetime) -> None:
     mirror.push([Update(store.index.ref, theirs, both), *strays])
     mirror.set_refs({store.index.ref: both, f"{store.mirror}overwritten": None})
     mirror.follow()
+    if store.index.marks_id:
+        # A clone that lacked the marks may have been the first to put its state back.
+        mirror.fetch_archive()
+        sweeping.clear_remote(mirror)
 
 
 def restore_archives(mirror: Mirror) -> None:

@@ -2,26 +2,23 @@
 
 import contextlib
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
 
 from sfg.catalog.text import listing
 from sfg.gitstore import erased, holders
 from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.eraser import Dropped, Eraser
 from sfg.gitstore.index_records import Mark
+from sfg.gitstore.mirror import Mirror
 from sfg.gitstore.refs import Refs, Update
 from sfg.gitstore.seal import Keys
 from sfg.gitstore.standing import UNPUSHED
 from sfg.gitstore.store import Store
 
-if TYPE_CHECKING:
-    from sfg.gitstore.mirror import Mirror
-
 Moves = dict[str, str | None]
 _BRANCHES = "refs/heads/"
 
 
-def clear_remote(mirror: "Mirror", index: str | None = None, *also: Update) -> None:
+def clear_remote(mirror: Mirror, index: str | None = None, *also: Update) -> None:
     """In one push, with `index` as the remote's next. The archives must have been fetched."""
     store = mirror.store
     if (index := index or store.on_remote(store.index.ref)) is None:

@@ -39,7 +39,7 @@ def gc(
 def purge(
     run: p.Run,
     branch: Annotated[
-        bool, Option("--branch", help="Also delete the branch that it made, if nobody moved it.")
+        bool, Option("--branch", help="Also delete its branch sfg/RUN, if nobody has moved it.")
     ] = False,
     undelivered: Annotated[
         bool, Option("--undelivered", help="Even if it has yet to be delivered to GitHub.")

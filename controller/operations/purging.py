@@ -116,9 +116,9 @@ def _branch_tips(
 def _delete_branch(
     store: Store, sync: Sync, run: RunRecord, here: str | None, there: str | None
 ) -> Iterator[str]:
-    """Only a branch that the run made, and that nobody has moved or is working on."""
+    """Never one that may have had other work, or that somebody has moved or is working on."""
     ref = f"refs/heads/{run.branch}"
-    if run.branch_was or run.result is None:
+    if run.branch != f"sfg/{run.id}" or "branch" in (run.request or {}) or run.result is None:
         return
     if there == run.result:
         with contextlib.suppress(RemoteError):  # It is then named among what remains.
