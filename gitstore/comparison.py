@@ -199,8 +199,8 @@ class _Run:
             cost_usd=view.cost_usd,
             tokens=view.tokens,
             commit=last.snapshot if (last := _outcome(record)) else None,
-            host=agent and agent.host,
-            model=agent and agent.model,
+            host=agent.host if agent else None,
+            model=agent.model if agent else None,
             attempts=view.attempts,
             source=view.source,
         )

@@ -78,7 +78,7 @@ def samples_of(state: RunState, roles: Mapping[str, str | None]) -> Iterator[Sam
     """The run, and then each stage that ran. `roles` is by stage, and by `stage~workstream`."""
     run = state.run
     day = day_of(run.ended_at or run.created_at)
-    stages = [stage for stage in state.stages.values() if stage.attempts]
+    stages = [stage for stage in state.stages.values() if _ran(stage)]
     most = max(map(_tries, stages), default=1)
     totals = run.totals
     yield Sample(
@@ -98,8 +98,13 @@ def samples_of(state: RunState, roles: Mapping[str, str | None]) -> Iterator[Sam
         yield Sample(names, day, stage.state, _tries(stage), seconds, total_usage(stage.attempts))
 
 
+def _ran(stage: StageRecord) -> bool:
+    """What a fork shares or the cache gives counts in the run that did the work."""
+    return any(attempt.source is None for attempt in stage.attempts)
+
+
 def _tries(stage: StageRecord) -> int:
-    return sum(attempt.rechecks is None for attempt in stage.attempts)
+    return sum(attempt.rechecks is None and attempt.source is None for attempt in stage.attempts)
 
 
 def working_seconds(attempt: Attempt, gates: Iterable[Gate]) -> float:

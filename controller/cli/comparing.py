@@ -29,7 +29,7 @@ def _summary(found: Comparison, *, is_whole: bool) -> Iterator[str]:
     def row(name: str, pair: StagePair | Comparison) -> list[str]:
         cells = [_both(pair, lambda side: render.state(side.state)), _both(pair, words.time)]
         cells += [_both(pair, words.cost)] * has_costs
-        return [name, *cells, one_line(words.what_differs(found, pair)) or "-"]
+        return [name, *cells, one_line(words.what_differs(found, pair)) or "-", ""]
 
     has_costs = words.has_costs(found)
     titles = ["STAGE", "STATE", "TIME", *["COST"] * has_costs]
@@ -37,7 +37,7 @@ def _summary(found: Comparison, *, is_whole: bool) -> Iterator[str]:
     rows += [row("whole run", found)] * is_whole
     yield f"{_named(found.a, 'red')} → {_named(found.b, 'green')}"
     yield ""
-    header, *lines = table([[*titles, "DIFFERS IN"], *rows])
+    header, *lines = table([[*titles, "DIFFERS IN", ""], *rows])
     yield from (paint(header, "bold"), *lines)
     closing = [words.balance(found.a, found.b) if is_whole else ""]
     closing += (f"{paint('note', 'yellow')}: {one_line(text, 600)}" for text in found.notices)

@@ -144,7 +144,10 @@ def run_page(run: RunDetail) -> list[str]:
         lines += ["", *graph(run.stages)]
     if answered := [_decided(gate) for gate in run.gates if gate.state == "answered"]:
         lines += ["", *table(answered, "  ")]
-    return [*lines, "", *closing] if (closing := outcome(run)) else lines
+    closing = outcome(run)
+    if run.fork and run.stages:
+        closing.append(f"Against its original: sfg diff {one_line(run.fork['run'])}..{run.id}")
+    return [*lines, "", *closing] if closing else lines
 
 
 def _decided(gate: GateView) -> list[str]:
@@ -221,8 +224,6 @@ def outcome(run: RunDetail) -> list[str]:
         lines.append(f"Result: {run.result[:7]} on {one_line(run.branch)}.{seeing}")
     elif run.state == "succeeded" and not run.reason:
         lines.append("It changed no files.")
-    if run.fork and run.stages:
-        lines.append(f"Against its original: sfg diff {one_line(run.fork['run'])} {run.id}")
     if run.delivery and (said := run.delivery.problem or run.delivery.url):
         lines.append(
             f"{'Not delivered' if run.delivery.problem else 'Delivered'}: {one_line(said, 600)}"

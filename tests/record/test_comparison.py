@@ -128,6 +128,7 @@ def test_a_stage_beats_a_run_of_its_name(ran):
     assert "--attempt" in ran.sfg("diff", "old", "new", "--attempt", "1", code=1).stderr
 
 
+@pytest.mark.slow
 def test_the_page_the_route_and_the_tool_give_the_same(ran):
     printed = ran.json("diff", "old", "new", "--stat")
     assert Tools(ran)("compare_runs", runId="old", otherRunId="new", stageId="append") == ran.json(
@@ -148,7 +149,8 @@ def test_the_page_the_route_and_the_tool_give_the_same(ran):
         assert "Did you mean new?" in words(web.get("/runs/old/compare?other=nev"))
 
 
-def test_clones_are_paired_by_number_and_may_be_yet_to_come(project):
+def test_clones_are_paired_by_number_also_in_folded_runs(project):
+    project.settings["keep_runs"] = 1
     item = {"type": "object"}
     listed = {"type": "array", "items": {"$ref": "#/schemas/Item"}}
     split = {
@@ -163,6 +165,7 @@ def test_clones_are_paired_by_number_and_may_be_yet_to_come(project):
         files = {"items.json": json.dumps({"payload": {"items": items}})}
         project.request(pipeline, files, name=name)
         project.sfg("reconcile", code=None)
+    assert "refs/sfg/runs/one" not in project.refs()
     pairs = compared(project, "one", "two", "s2")[1]
     assert {name: pair.differs for name, pair in pairs.items()} == {
         "s2~1": [],
