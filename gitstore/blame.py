@@ -62,7 +62,7 @@ class Blame:
         self._results, self._store, self._repo = results, results.store, results.store.repo
         self._keys = keys
         self._own, self._makers = cache(self._find_own), cache(self._find_makers)
-        self._carrier, self._words = cache(self._find_carrier), cache(self._find_words)
+        self._words = cache(self._find_words)
 
     def of(self, path: str, first: int, last: int) -> list[Lines]:
         """`path` is from the top of the checkout, whose file is read as it stands."""
@@ -137,9 +137,9 @@ class Blame:
         """Runs' commits that make its very change. One that has it in its past is no original."""
         if len(parents := self._repo.objects.parents(commit)) == 1:
             span = (parents[0], commit)
-            whole = (str(run.result) for run in reversed(self._results.with_change(span)))
-            yield from (result for result in whole if not self._repo.contains(result, commit))
-            yield from self._results.steps_with_change(span)
+            whole = [str(run.result) for run in reversed(self._results.with_change(span))]
+            alike = whole or self._results.steps_with_change(span)
+            yield from (tip for tip in alike if not self._repo.contains(tip, commit))
 
     def _cut_off(self, commit: str) -> Authorship | None:
         """Git blames all that is older than a shallow clone on its first commit."""
@@ -173,11 +173,10 @@ class Blame:
             return None
 
     def _find_own(self, commit: str) -> Authorship | None:
-        """If the record of the run that the commit names has this very commit."""
+        """If a record has this very commit: that of the run that it names, or of a fork."""
         named = claimed_by([commit_at(self._repo, commit)])
-        if (run_id := next((name for name in named if self._made(name, commit)), None)) is None:
+        if len(named) != 1 or (stored := self._carrier(named[0], commit)) is None:
             return None
-        stored = self._carrier(run_id, commit)
         run_id = stored.state.run.id
         stage, attempt = self._makers(run_id)[commit]
         seen = (w for w in self._words(run_id) if self._repo.contains(w.subject, commit))
@@ -195,14 +194,14 @@ class Blame:
             message=doubt and f"The record of {run_id} cannot be trusted. {doubt}",
         )
 
-    def _find_carrier(self, run_id: str, commit: str) -> Stored:
-        """The run that brought the commit here, and so had the gates: it may be a fork."""
-        run = self._results.load(run_id).state.run
-        if not (run.result and self._repo.contains("HEAD", run.result)):
-            forks = [fork for fork in self._results.forks_of(run_id) if fork.result]
-            sharing = [fork for fork in reversed(forks) if self._made(fork.id, commit)]
-            run = max([run, *sharing], key=self._arrival) if sharing else run
-        return self._results.load(run.id)
+    def _carrier(self, run_id: str, commit: str) -> Stored | None:
+        """The run that brought the commit here, and so had the gates."""
+        runs = [self._results.load(run_id).state.run] if self._made(run_id, commit) else []
+        if not any(run.result and self._repo.contains("HEAD", run.result) for run in runs):
+            forks = reversed(self._results.forks_of(run_id))
+            runs += (fork for fork in forks if self._made(fork.id, commit))
+        runs = sorted(runs, key=self._arrival, reverse=True) if len(runs) > 1 else runs
+        return self._results.load(runs[0].id) if runs else None
 
     def _arrival(self, run: RunRecord) -> tuple[bool, bool]:
         """Whether its last commit is here, or a copy of it; and whether it has one at all."""

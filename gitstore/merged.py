@@ -1,9 +1,11 @@
 """Which runs a commit has taken in, whether by a merge, a rebase or a squash."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property
+from hashlib import sha256
 from typing import NamedTuple
 
 from sfg.catalog.errors import SfgError
@@ -23,6 +25,8 @@ _TREES = re.compile(r"(?m)^([0-9a-f]{40}) ([0-9a-f]{40})\n")
 _PLACES = re.compile(r"(?m)^@@ .*\n|^index .*\n(?=--- )")
 Span = tuple[str, str]
 """From one commit to another."""
+_ByFiles = dict[frozenset[str], list[Span]]
+_MOST_ROUNDS = 20
 
 
 class Claim(NamedTuple):
@@ -72,6 +76,7 @@ class Results:
         """`fetch` brings a folded run's commits, if they are elsewhere."""
         self.store, self._repo, self._fetch = store, store.repo, fetch
         self.load = cache(self._load)
+        self._patch_ids: dict[Span, bytes] = {}
 
     def _load(self, run_id: str) -> Stored:
         if self.store.remote and self.store.live_tip(run_id) is None:
@@ -119,52 +124,55 @@ class Results:
         return [run for result, runs in found if self._trees.get(result) == tree for run in runs]
 
     @cached_property
-    def _files(self) -> dict[Span, frozenset[str]]:
+    def _wholes(self) -> _ByFiles:
         """What each run changed. Rounds on one branch land as one, so also what they did in all."""
-        spans, starts = dict[Span, None](), dict[str, str]()
+        spans, rounds = list[Span](), dict[tuple[str, str | None], list[str]]()
         for result, (run, *_) in self.by_result.items():
-            starts[result] = starts.get(base := str(run.base), base)
-            if result in self._trees:
-                spans |= {
-                    (old, result): None for old in (base, starts[result]) if old in self._trees
-                }
-        return dict(zip(spans, self._touched(list(spans)), strict=True))
+            earlier = rounds.get((str(run.base), run.branch), [])
+            bases = rounds[result, run.branch] = [str(run.base), *earlier][:_MOST_ROUNDS]
+            ends = dict.fromkeys((bases[0], bases[-1]) if result in self._trees else ())
+            spans += ((old, result) for old in ends if old in self._trees)
+        return self._by_files(spans)
+
+    @cached_property
+    def _steps(self) -> _ByFiles:
+        """The runs' single commits, but for those that HEAD has as they are."""
+        tips = "".join(f"{result}\n" for result in self.by_result if result in self._trees)
+        options = ("--parents", "--max-parents=1", "--min-parents=1", "--stdin")
+        listed = self._repo.git.text("rev-list", *options, stdin=f"^HEAD\n{tips}".encode())
+        return self._by_files([(old, new) for new, old in map(str.split, listed.splitlines())])
 
     def with_change(self, span: Span) -> list[RunRecord]:
         """The runs whose whole work is this patch, wherever in the files it has come to lie."""
-        [files] = self._touched([span])
-        alike = [theirs for theirs, touched in self._files.items() if touched == files]
-        return [run for _, result in self._same(span, alike) for run in self.by_result[result]]
+        return [run for result in self._same(span, self._wholes) for run in self.by_result[result]]
 
     def steps_with_change(self, span: Span) -> list[str]:
-        """The same for the runs' single commits, as far as `span` does not have those."""
-        [files] = self._touched([span])
-        tips = "".join(f"{new}\n" for (_, new), touched in self._files.items() if files <= touched)
-        options = ("--parents", "--max-parents=1", "--min-parents=1", "--stdin")
-        listed = self._repo.git.text("rev-list", *options, stdin=f"^{span[1]}\n{tips}".encode())
-        steps = [(old, new) for new, old in map(str.split, listed.splitlines())]
-        alike = (
-            s for s, touched in zip(steps, self._touched(steps), strict=True) if touched == files
-        )
-        return [new for _, new in self._same(span, list(alike))]
+        return self._same(span, self._steps)
 
     def nearest(self, span: Span) -> RunRecord | None:
-        """The run that changed most nearly the same files, and of those the newest."""
-        [files] = self._touched([span])
-        shared = {s: len(files & f) / len(files | f) for s, f in self._files.items() if files & f}
-        best = max(reversed(shared), key=shared.__getitem__, default=None)
-        return self.by_result[best[1]][0] if best else None
+        """The last run to change those files that are most nearly the same."""
+        [ours] = self._by_files([span])
+        shared = {f: len(ours & f) / len(ours | f) for f in self._wholes if ours & f}
+        best = max(shared, key=shared.__getitem__, default=None)
+        return self.by_result[self._wholes[best][-1][1]][0] if best else None
 
-    def _same(self, span: Span, others: Sequence[Span]) -> list[Span]:
-        diffs = self._diffs([span, *others], "--patch", "-U0", "--full-index") if others else [""]
-        ours, *theirs = (_PLACES.sub("", patch) for patch in diffs)
-        return [
-            other for other, patch in zip(others, theirs, strict=True) if ours and patch == ours
-        ]
+    def _same(self, span: Span, others: _ByFiles) -> list[str]:
+        """Where those end that have its patch. Only such as touch the same files are read."""
+        if not others:
+            return []
+        [files] = self._by_files([span])
+        alike = others.get(files, []) if files else []
+        if unread := [each for each in (span, *alike) if alike and each not in self._patch_ids]:
+            patches = self._diffs(unread, "--patch", "-U0", "--full-index")
+            digests = (sha256(os.fsencode(_PLACES.sub("", patch))).digest() for patch in patches)
+            self._patch_ids |= zip(unread, digests, strict=True)
+        return [other[1] for other in alike if self._patch_ids[other] == self._patch_ids[span]]
 
-    def _touched(self, spans: Sequence[Span]) -> list[frozenset[str]]:
-        listings = self._diffs(spans, "--name-status")
-        return [frozenset(line[2:] for line in text.splitlines()) for text in listings]
+    def _by_files(self, spans: Sequence[Span]) -> _ByFiles:
+        found = defaultdict(list)
+        for span, listed in zip(spans, self._diffs(spans, "--name-status"), strict=True):
+            found[frozenset(line[2:] for line in listed.splitlines())].append(span)
+        return dict(found)
 
     def _diffs(self, spans: Sequence[Span], *options: str) -> list[str]:
         """With one process, since there may be thousands."""

@@ -125,11 +125,9 @@ class Verifier:
         )
 
     def _differences(self, landing: Landing, result: str) -> list[str]:
-        """From the result as it should have arrived, unless it had arrived already."""
+        """From the result as it should have arrived."""
         merged = landing.onto and clean_merge(self._repo, landing.onto, result)
-        is_news = merged and merged != self._repo.objects.tree_id(str(landing.onto))
-        expected = str(merged) if is_news else self._repo.objects.tree_id(result)
-        return differing(self._repo, expected, landing.tree)
+        return differing(self._repo, merged or self._repo.objects.tree_id(result), landing.tree)
 
     def _account(self, stored: Stored, branch: str | None, later: tuple[str, ...]) -> Account:
         """`branch` is the watched one, before the result reached it."""

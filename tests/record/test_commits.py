@@ -303,6 +303,8 @@ def test_a_fork_answers_for_what_it_shares_and_a_purged_run_for_nothing(done):
     assert (by["first"].run, by["first"].source.run, by["second"].source) == ("f", "r", None)
     assert [word.run for word in by["first"].approvers] == ["f"]
 
+    done.sfg("purge", "r", "--yes")
+    assert (verify(done).ok, blame(done)["first"].run) == (True, "f")
     done.sfg("purge", "f", "--yes")
     assert "purged" in verify(done).problems[0]
     second = blame(done)["second"]
