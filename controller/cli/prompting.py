@@ -19,7 +19,10 @@ from sfg.gitstore.store import Store
 def ask_about_gates(store: Store, run_id: str, key: Path | None) -> bool:
     """True if an answer is now in the inbox. An empty one leaves its gate open."""
     gates = store.load(run_id).state.gates.values()
-    if not (asked := [gate for gate in gates if gate.state == "open" and gate.kind != "manual"]):
+    # A gate that has a vote waits for someone else, who is not at this terminal.
+    if not (
+        asked := [g for g in gates if g.state == "open" and g.kind != "manual" and not g.votes]
+    ):
         return False
     say("Answer here, or press Enter to leave it for later.")
     answered = False

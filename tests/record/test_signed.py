@@ -389,7 +389,8 @@ def test_a_team_signs_its_runs_and_only_listed_logins_comment(github, team, offi
     direct = project.json("run", "p", "--id", "direct", "--key", "../bob", code=2)
     assert (direct["home"], direct["origin"]["author"]) == ("remote", "bob@x")
     project.sfg("reconcile", code=2)
-    project.sfg("answer", "r", "s1-1", "approve", "--key", "../ada", "--continue", code=2)
+    shown = project.on_a_terminal("answer", "r", "s1-1", "approve", "--key", "../ada", "--continue")
+    assert ("Signed as ada@x." in shown, "Answer here" in shown) == (True, False)
     for login in ("maintainer", "ada", "stranger"):
         github.comment(login, "/sfg approve")
     assert "(unlisted_login) maintainer" in project.sfg("reconcile", code=2).stderr
