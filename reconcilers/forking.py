@@ -121,7 +121,8 @@ def taken_over(run: RunRecord, source: RunState, plan: Plan, *, with_logs: bool)
     }
     attempts = sum(len(stage.attempts) for stage in stages.values())
     totals = replace(run.totals, stages_ended=len(plan.shared), attempts=attempts)
-    gates = {gate.id: gate for gate in _gates(source, plan.shared)}
+    said = _gates(source, plan.shared)
+    gates = {gate.id: replace(gate, given_in=gate.given_in or source.run.id) for gate in said}
     return RunState(replace(run, totals=totals), stages, gates)
 
 

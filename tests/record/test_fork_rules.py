@@ -122,7 +122,7 @@ def test_no_grant_or_approval_counts_again():
     source.finish()
     fork = forked(source, "s3")
     assert (fork.running, [gate.id for gate in fork.open_gates]) == ({}, ["s3-1"])
-    assert fork.state.gates["s1-1"] == source.state.gates["s1-1"]
+    assert fork.state.gates["s1-1"] == replace(source.state.gates["s1-1"], given_in="r")
     assert "no approval of this run" in fork.remarks
     fork.order("retry", "s2")
     assert (fork.running, [gate.id for gate in fork.open_gates]) == ({}, ["s2-2"])

@@ -1,9 +1,11 @@
 """`sfg fork` and `fork:`, with real repositories."""
 
+import subprocess
+
 import pytest
 
 from support.model import emit
-from support.project import chain, need_sandbox
+from support.project import chain, need, need_sandbox
 from support.tools import Tools
 
 FROM_S2 = {"run": "r", "from": "s2"}
@@ -89,6 +91,19 @@ def test_only_a_run_whose_seals_hold_is_forked_under_a_secret(project):
     project.sfg("seal", "r")
     project.sfg("fork", "r", "--from", "s2", "--id", "f")
     project.sfg("verify", "f")
+
+
+def test_a_shared_signature_stays_one_for_the_original(project):
+    need("ssh-keygen")
+    key = project.scratch / "ada"
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    project.settings["approvers"] = "signers"
+    signers = {"signers": f"ada@example.com {key.with_suffix('.pub').read_text()}"}
+    project.run(chain({"ask": "Go?"}, "touch b"), signers, code=2)
+    project.sfg("answer", "r", "s1-1", "approve", "--key", key, "--continue")
+    project.sfg("fork", "r", "--from", "s2", "--id", "f")
+    (said,) = project.json("verify", "f")["decisions"]
+    assert (said["proof"], said["given_in"], said["problem"]) == ("signature", "r", None)
 
 
 def test_another_clone_forks_a_folded_run_and_nothing_local_leaves(team, project):
