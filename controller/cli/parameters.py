@@ -43,7 +43,8 @@ def _completing(
 ) -> Callable[[Context, str], list[str]]:
     def complete(context: Context, incomplete: str) -> list[str]:
         try:
-            store, run = open_store(), context.params.get("run") or ""
+            # While an option lacks its value, the arguments are left unparsed.
+            store, run = open_store(), context.params.get("run") or next(iter(context.args), "")
             names = (name for known in sources for name in known(store, run))
             return [name for name in names if name.startswith(incomplete) and name.isprintable()]
         except SfgError:
@@ -60,6 +61,10 @@ def _stages(store: "Store", run: str) -> Iterable[str]:
     from sfg.gitstore.queries import stages_in_order
 
     return (stage.id for stage in stages_in_order(store, store.load(run)))
+
+
+def _whole_stages(store: "Store", run: str) -> Iterable[str]:
+    return (stage.id for stage in store.outline(store.load(run)).stages)
 
 
 def _gates(store: "Store", run: str) -> Iterable[str]:
@@ -92,7 +97,7 @@ From = Annotated[
         "--from",
         help="The first stage to run again.",
         metavar="STAGE",
-        autocompletion=_completing(_stages),
+        autocompletion=_completing(_whole_stages),
     ),
 ]
 Gate = Annotated[
