@@ -21,11 +21,8 @@ class Word(Signoff, frozen=True, kw_only=True):
     subject: str
     in_advance: bool
     """A request answered it, before there was any code to look at."""
-
-    @property
-    def approves(self) -> bool:
-        is_yes = self.kind in _ABOUT_CODE and self.answer == "approve"
-        return is_yes and not self.in_advance and self.problem is None
+    approves: bool
+    """It is a yes to that code, at a gate that ended in one."""
 
 
 def makers(repo: Repository, state: RunState) -> dict[str, tuple[str, Attempt]]:
@@ -50,12 +47,13 @@ def makers(repo: Repository, state: RunState) -> dict[str, tuple[str, Attempt]]:
 def words(state: RunState, signoffs: Iterable[Signoff]) -> Iterator[Word]:
     for said in signoffs:
         gate = state.gates[said.gate]
-        sources = (attempt.source for attempt in state.stage(gate.stage or "").attempts)
-        # A fork keeps the gates of the stages that it shares.
-        is_shared = gate.opened_at < state.run.created_at
-        source = next((s for s in sources if is_shared and s and s.via == "fork"), None)
-        run = source.run if source else state.run.id
-        in_advance = gate.authority is not None
+        in_advance, outcome = gate.authority is not None, gate.answer and gate.answer.choice
+        is_yes = gate.kind in _ABOUT_CODE and said.answer == outcome == "approve"
         yield Word(
-            **asdict(said), run=run, kind=gate.kind, subject=gate.subject, in_advance=in_advance
+            **asdict(said),
+            run=said.given_in or state.run.id,
+            kind=gate.kind,
+            subject=gate.subject,
+            in_advance=in_advance,
+            approves=is_yes and not in_advance and said.problem is None,
         )

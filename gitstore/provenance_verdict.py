@@ -139,7 +139,7 @@ class Verifier:
             if word.subject in self._repo.objects
         ]
         checks, rounds = list(self._checks(state)), list[Account]()
-        problems = [*found.problems, *self._unapproved(stored, decisions)]
+        problems = [*found.problems, *self._unapproved(stored)]
         if found.ok and (doubt := distrust(self._store, stored, self._keys)):
             problems.append(doubt)
         problems += [f"{run.id} is {run.state}."] * (run.state != "succeeded")
@@ -175,13 +175,15 @@ class Verifier:
             for check in last.verify.checks if last.verify else ():
                 yield Check(stage=stage, id=check.id, state=check.state, on_result=on_result)
 
-    def _unapproved(self, stored: Stored, decisions: list[Decision]) -> Iterator[str]:
+    def _unapproved(self, stored: Stored) -> Iterator[str]:
         """A run can succeed without a yes: a loop that is used up may be told to go on."""
-        plan, gates = self._store.plan(stored), stored.state.gates
-        last = {gates[d.gate].stage: d for d in decisions if d.kind == "ask"}
+        plan, gates = self._store.plan(stored), stored.state.gates.values()
+        last = {
+            gate.stage: gate.answer.choice for gate in gates if gate.kind == "ask" and gate.answer
+        }
         for stage in stored.state.stages.values():
             is_asked = stage.state == "succeeded" and stage.last is not None
-            is_approved = stage.id in last and last[stage.id].answer == "approve"
+            is_approved = last.get(stage.id) == "approve"
             if is_asked and plan.definition(stage.id).kind == "ask" and not is_approved:
                 yield f"{stage.id} was not approved."
 
