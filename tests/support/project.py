@@ -18,6 +18,7 @@ import pytest
 import yaml
 
 from sfg.controller.engine import sandbox
+from support import warm
 
 ROOT = Path(__file__).resolve().parents[2]
 SAMPLES = ROOT.parent / "shared" / "stageflow-examples"
@@ -110,7 +111,7 @@ class Project:
             "SFG_HOME": str(self.home),
             "SFG_SERVICE": "off",
             "GIT_CONFIG_NOSYSTEM": "1",
-            "LANG": "C.UTF-8",
+            "LANG": warm.LANG,
         }
 
     @classmethod
@@ -181,7 +182,8 @@ class Project:
 
     def sfg(self, *args, code=0, text=True, **options):
         options = {"cwd": self.path, "env": self.env, "stdin": subprocess.DEVNULL} | options
-        done = subprocess.run(["sfg", *args], capture_output=True, text=text, **options)
+        command = warm.command(args, options["env"])
+        done = subprocess.run(command, capture_output=True, text=text, **options)
         assert "Traceback" not in str(done.stderr), done.stderr
         assert code in (None, done.returncode), f"{done.returncode}: {done.stdout}{done.stderr}"
         return done
