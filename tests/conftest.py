@@ -1,9 +1,11 @@
+import compileall
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from support.github import REPOSITORY, TOKEN, GitHub
 from support.model import KEY, ModelServer, serving
-from support.project import Project, need_sandbox
+from support.project import ROOT, Project, need_sandbox
 from support.team import Team
 
 settings.register_profile(
@@ -14,6 +16,30 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# Of the tests that work on a project, `make quick` runs only those in these files.
+QUICK = {
+    *(f"cli/test_{name}.py" for name in ("checks", "commands", "gates", "reading", "requests")),
+    *("controller/test_tools.py", "gitstore/test_refs.py"),
+}
+
+
+def pytest_configure(config):
+    """A sandboxed process cannot keep byte code, and would compile what it imports each time."""
+    if not hasattr(config, "workerinput"):
+        for package in (ROOT / ".dev/sfg").iterdir():
+            compileall.compile_dir(package, quiet=2)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "project" in item.fixturenames and not any(map(item.path.match, QUICK)):
+            item.add_marker("slow")
+        # These take long to build, so one worker has all their tests, and begins with them.
+        if {"showcase", "talked"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group("dashboard"))
+            item.add_marker("slow")
 
 
 @pytest.fixture

@@ -10,7 +10,8 @@ import sys
 line = _socket.socket(_socket.AF_UNIX)
 line.connect(sys.argv[1])
 line.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("3i", 0, 1, 2))])
-line.sendall(marshal.dumps((sys.argv[2:], os.getcwd(), dict(os.environ), os.umask(0))))
+folder = os.getcwd()  # noqa: PTH109
+line.sendall(marshal.dumps((sys.argv[2:], folder, dict(os.environ), os.umask(0))))
 code = int(line.recv(16))
 if code < 0:
     _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
