@@ -15,7 +15,7 @@ types = importlib.import_module(f"{library}.types")
 before = len(sys.modules)
 assert all(getattr(types, name) is not None for name in types.__all__)
 assert len(sys.modules) > before, "all had been imported"
-assert types.completion.Completion is types.Completion
+assert types.model.Model is types.Model
 assert not hasattr(types, "Unheard")
 """
 
