@@ -8,7 +8,6 @@ from pydantic_ai.settings import ModelSettings
 
 from sfg.catalog.providers import WELL_KNOWN
 from sfg.controller.hosts import faults
-from sfg.controller.hosts.clients import lazy
 from sfg.controller.hosts.protocol import AttemptError, Endpoint, Reason, Used
 
 _LONGEST_CALL_SECONDS = 3600
@@ -16,7 +15,6 @@ _LONGEST_CALL_SECONDS = 3600
 
 def connect(endpoint: Endpoint) -> Model:
     """Only the client that is needed is imported: each takes most of a second."""
-    lazy.defer_types()
     name, url, key, http = str(endpoint.model), endpoint.base_url, endpoint.key or "none", None
     if endpoint.socket is not None:
         transport = httpx2.AsyncHTTPTransport(uds=endpoint.socket)
