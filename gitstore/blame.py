@@ -6,6 +6,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -22,9 +23,10 @@ from sfg.gitstore.signoffs import signoffs
 from sfg.gitstore.store import Stored
 
 Via = Literal["commit", "trailer", "patch"]
-Why = Literal["uncommitted", "no_run", "edited", "unconfirmed", "shallow"]
+Why = Literal["uncommitted", "no_run", "edited", "ambiguous", "unconfirmed", "shallow"]
 _ENTRY = re.compile(r"(?ms)^([0-9a-f]{40}) (\d+) (\d+) (\d+)$.*?^filename ([^\n]*)")
 _UNCOMMITTED = "0" * 40
+_MOST_RIVALS = 10
 
 
 class Authorship(Struct, frozen=True, kw_only=True):
@@ -96,16 +98,32 @@ class Blame:
         if whose := self._cut_off(commit) or self._own(commit):
             return dict.fromkeys(lines, whose)
         found, troubles = dict[int, Authorship](), list[str]()
-        named = claimed_by([commit_at(self._repo, commit)])
-        via: Via = "trailer" if named else "patch"
-        for original in self._claimed(commit, troubles) if named else self._alike(commit):
-            for line, place in self._blame_as_child(original, commit, path, lines).items():
-                if own := self._cut_off(place.commit) or self._own(place.commit):
-                    found.setdefault(line, replace(own, commit=commit, via=own.via and via))
-            if found.keys() >= set(lines):
-                break
+        if named := claimed_by([commit_at(self._repo, commit)]):
+            for original in self._claimed(commit, troubles):
+                found = dict(self._copied(original, commit, path, lines, "trailer")) | found
+                if found.keys() >= set(lines):
+                    break
+        else:
+            found = self._by_patch(commit, path, lines)
         rest = self._unknown(commit, named, troubles)
         return {line: found.get(line, rest) for line in lines}
+
+    def _by_patch(self, commit: str, path: str, lines: list[int]) -> dict[int, Authorship]:
+        """Only if one run alone can have been its original."""
+        rivals = defaultdict[int, dict[str | None, Authorship]](dict)
+        for original in islice(self._alike(commit), _MOST_RIVALS):
+            for line, by in self._copied(original, commit, path, lines, "patch"):
+                run = self._results.load(by.run).state.run if by.run else None
+                if not (run and self._repo.contains(run.catalog_commit, commit)):
+                    rivals[line].setdefault(by.run, by)
+        return {line: _one_of([*runs.values()]) for line, runs in rivals.items()}
+
+    def _copied(
+        self, original: str, commit: str, path: str, lines: list[int], via: Via
+    ) -> Iterator[tuple[int, Authorship]]:
+        for line, place in self._blame_as_child(original, commit, path, lines).items():
+            if own := self._cut_off(place.commit) or self._own(place.commit):
+                yield line, replace(own, commit=commit, via=own.via and via)
 
     def _blame_as_child(
         self, parent: str, commit: str, path: str, lines: list[int]
@@ -138,8 +156,11 @@ class Blame:
         if len(parents := self._repo.objects.parents(commit)) == 1:
             span = (parents[0], commit)
             whole = [str(run.result) for run in reversed(self._results.with_change(span))]
-            alike = whole or self._results.steps_with_change(span)
-            yield from (tip for tip in alike if not self._repo.contains(tip, commit))
+            alike = dict.fromkeys(whole or self._results.steps_with_change(span))
+            # Clocks can be wrong, so they only choose among several.
+            read = self._repo.objects.commit
+            older = [tip for tip in alike if read(tip).commit_time <= read(commit).commit_time]
+            yield from (tip for tip in older or alike if not self._repo.contains(tip, commit))
 
     def _cut_off(self, commit: str) -> Authorship | None:
         """Git blames all that is older than a shallow clone on its first commit."""
@@ -216,6 +237,13 @@ class Blame:
         stored = self._results.load(run_id)
         said = provenance.words(stored.state, signoffs(self._store, stored))
         return [word for word in said if word.approves]
+
+
+def _one_of(rivals: list[Authorship]) -> Authorship:
+    if len(names := sorted(by.run for by in rivals if by.run)) <= 1:
+        return rivals[0]
+    message = f"It names no run, and several made this same change: {listing(names)}."
+    return Authorship(commit=rivals[0].commit, unknown="ambiguous", message=message)
 
 
 def _unquoted(name: str) -> str:

@@ -12,7 +12,7 @@ from sfg.gitstore import code, provenance
 from sfg.gitstore.audit import audit, distrust
 from sfg.gitstore.merged import Results, claimed_by, commit_at
 from sfg.gitstore.provenance_landing import Landing, clean_merge, differing
-from sfg.gitstore.records import RunRecord, RunState
+from sfg.gitstore.records import Attempt, RunRecord, RunState
 from sfg.gitstore.seal import Keys
 from sfg.gitstore.snapshots import UNCOMMITTED
 from sfg.gitstore.store import Stored
@@ -28,7 +28,7 @@ class Decision(provenance.Word, frozen=True, kw_only=True):
 class Check(Struct, frozen=True, kw_only=True):
     stage: str
     id: str | None
-    """None for a command that changed nothing, such as a test suite, and so was itself a check."""
+    """None if the stage is itself the check: a command that changed nothing, or a judge."""
     state: str
     on_result: bool
 
@@ -143,7 +143,11 @@ class Verifier:
         if found.ok and (doubt := distrust(self._store, stored, self._keys)):
             problems.append(doubt)
         problems += [f"{run.id} is {run.state}."] * (run.state != "succeeded")
-        problems += (f"{c.stage}: {c.id} did not pass." for c in checks if c.state != "passed")
+        problems += (
+            f"{c.stage}: {c.id} did not pass." if c.id else f"{c.stage} last sent the work back."
+            for c in checks
+            if c.state != "passed"
+        )
         if any(commit_at(self._repo, c).message.strip() == UNCOMMITTED for c in _grounds(run)):
             problems.append("It ran on uncommitted changes (--dirty). Commit them, and run again.")
         else:
@@ -170,7 +174,9 @@ class Verifier:
         ended = [(s.id, s.last) for s in state.stages.values() if s.state == "succeeded" and s.last]
         for stage, last in sorted(ended, key=lambda pair: pair[1].started_at):
             on_result = tree_of(last.snapshot or last.input) == tree_of(str(state.run.result))
-            if last.exit_code is not None and last.host is None and last.snapshot == last.input:
+            if _sends_back(last):
+                yield Check(stage=stage, id=None, state="failed", on_result=on_result)
+            elif last.exit_code is not None and last.host is None and last.snapshot == last.input:
                 yield Check(stage=stage, id=None, state="passed", on_result=on_result)
             for check in last.verify.checks if last.verify else ():
                 yield Check(stage=stage, id=check.id, state=check.state, on_result=on_result)
@@ -258,6 +264,13 @@ class Verifier:
             yield f"Its base, {str(run.base)[:7]}, was not on the watched branch when it began."
         if not account.sealed:
             yield "Its record is not sealed, so whoever can write to sfg's refs could have made it."
+
+
+def _sends_back(attempt: Attempt) -> bool:
+    """Of an agent or a command. Its stage succeeds if the used-up loop is told to go on."""
+    loop = attempt.envelope.feedback_loop if attempt.envelope else None
+    has_run = attempt.host is not None or attempt.exit_code is not None
+    return has_run and loop is not None and loop.action == "send_back"
 
 
 def _grounds(run: RunRecord) -> set[str]:

@@ -275,6 +275,36 @@ def test_a_run_that_went_on_without_a_yes_does_not_verify(fresh):
     assert verify(fresh, "sfg/r").problems == ["s2 was not approved."]
 
 
+def test_a_run_whose_judge_was_overruled_does_not_verify(fresh):
+    loop = {"type": "loop", "to": "s1", "max_replays": 1, "on_max_replays": "wait_for_human"}
+    judge = {
+        "run": writes({"feedback_loop": {"action": "send_back", "target": "s1"}}),
+        "route": [loop | {"replay_session": "resume"}],
+    }
+    fresh.request(chain("echo more >> work", judge))
+    fresh.sfg("reconcile", code=2)
+    fresh.sfg("answer", "r", "s2-1", "continue", "--continue")
+    verdict = verify(fresh, "sfg/r")
+    assert verdict.problems == ["s2 last sent the work back."]
+    assert [(check.stage, check.state) for check in verdict.checks] == [("s2", "failed")]
+
+
+def test_a_patch_names_a_run_only_if_no_other_can_have_been_its_original(fresh):
+    stages = chain("echo same > work")
+    fresh.request(stages)
+    fresh.sfg("reconcile")
+    base = fresh.git("rev-parse", "HEAD")
+    squash(fresh, "-m", "No trailers")
+    fresh.request(stages, name="later", base=base)
+    fresh.sfg("reconcile")
+    assert blame(fresh, "work")["same"].run == "r"
+
+    fresh.git("switch", "-q", "--detach", base)
+    squash(fresh, "-m", "Either's")
+    by = blame(fresh, "work")["same"]
+    assert (by.run, by.unknown, "later, r" in by.message) == (None, "ambiguous", True)
+
+
 def test_under_a_secret_only_a_sealed_record_counts_and_a_folded_one_does(fresh):
     fresh.settings["keep_runs"] = 1
     fresh.env["SFG_SIGNING_SECRET"] = SECRET
