@@ -3,7 +3,14 @@
 from collections.abc import Callable
 
 from sfg.catalog.text import count, dollars, span
-from sfg.gitstore.comparison import Comparison, Difference, RunSide, Side, StagePair, StageSide
+from sfg.gitstore.comparison_records import (
+    Comparison,
+    Difference,
+    RunSide,
+    Side,
+    StagePair,
+    StageSide,
+)
 
 _FACTS = ("pipeline", "base", "reason", "host", "model", "attempts")
 

@@ -7,7 +7,8 @@ from sfg.catalog.text import count, one_line
 from sfg.controller.cli import render
 from sfg.controller.cli.terminal import paint, say, say_json, table
 from sfg.gitstore import comparison_words as words
-from sfg.gitstore.comparison import Comparison, Difference, RunSide, Side, StagePair, compare
+from sfg.gitstore.comparison import compare
+from sfg.gitstore.comparison_records import Comparison, Difference, RunSide, Side, StagePair
 from sfg.gitstore.store import Store
 
 

@@ -6,7 +6,8 @@ import pytest
 
 from sfg.catalog.errors import NotFoundError
 from sfg.gitstore import comparison_texts, comparison_words
-from sfg.gitstore.comparison import RunSide, compare
+from sfg.gitstore.comparison import compare
+from sfg.gitstore.comparison_records import RunSide
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store
 from sfg.web.content.columns import side_by_side
@@ -147,6 +148,17 @@ def test_the_page_the_route_and_the_tool_give_the_same(ran):
         for other in ("asks", "bad", "old"):
             assert web.get(f"/runs/old/compare/{other}").status_code == 200
         assert "Did you mean new?" in words(web.get("/runs/old/compare?other=nev"))
+
+
+def test_line_endings_are_named_and_not_shown_as_equal_lines(project):
+    for name, end, word in (("unix", r"\n", "old"), ("dos", r"\r\n", "new")):
+        work = f"printf 'a{end}' > only; printf 'a{end}{word}{end}' > too"
+        project.request(chain(work), name=name)
+        project.sfg("reconcile")
+    _, only, too = compared(project, "unix", "dos")[1]["s1"].differences
+    assert (only.patch, only.remark) == ("", "Only the line endings differ: LF → CRLF.")
+    assert too.patch.endswith(" a\n-old\n+new\n")
+    assert too.remark == "The line endings differ too: LF → CRLF."
 
 
 def test_clones_are_paired_by_number_also_in_folded_runs(project):
