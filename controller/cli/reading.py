@@ -12,7 +12,7 @@ from sfg.catalog.text import one_line, printable, suggestion
 from sfg.controller.cli import render
 from sfg.controller.cli.parameters import keeping_up, open_run
 from sfg.controller.cli.terminal import paint, say, say_content, say_json, warn
-from sfg.gitstore import queries, standing
+from sfg.gitstore import erased, queries, standing
 from sfg.gitstore.changes import Change
 from sfg.gitstore.store import Store
 
@@ -164,6 +164,8 @@ def diff_subject(
 
 def _is_part(store: Store, run_id: str, name: str) -> bool:
     """Whether the name is that of one of the run's stages or gates, and not of another run."""
+    if erased.summary(store, run_id) and open_run(name).record(name):
+        return False
     stored = store.load(run_id)
     if name not in stored.state.gates and name not in stored.state.stages:
         try:

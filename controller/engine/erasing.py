@@ -51,20 +51,20 @@ def erase(store: Store, sync: Sync, choose: Callable[[], Losses]) -> Losses:
                     mirror.fetch_archive()
                     mirror.refresh()
                     mirror.fetch_archive()
-                    return _erase(store, sync, choose())
-            return _erase(store, sync, choose())
+                    return _erase(store, sync, choose)
+            return _erase(store, sync, choose)
     raise LostRaceError("Others keep writing, and nothing was erased. Try again.")
 
 
-def _erase(store: Store, sync: Sync, losses: Losses) -> Losses:
+def _erase(store: Store, sync: Sync, choose: Callable[[], Losses]) -> Losses:
+    # Before the choice, so that a run which a retry takes up meanwhile fails the swap.
+    tips, losses = store.repo.refs(store.run_ref("")), choose()
     runs = [run for run in map(store.record, losses) if run]
-    tips = {run.id: store.live_tip(run.id) for run in runs}
     shared = {run.id: run for run in runs if is_shared(store, run)}
     sync.sweeper.expected |= losses.keys()
     if shared:
         check_remote(store, sync)
-        # A retry may have come in between.
-        there = (store.run_ref(name) for name in shared if tips[name])
+        there = (store.run_ref(name) for name in shared if name in tips)
         held = [Update(ref, tip, tip) for ref in there if (tip := store.on_remote(ref))]
         sync.mirror.drop_jobs(shared)
         marked = _marked(store, store.index, {name: losses[name] for name in shared})
@@ -73,8 +73,8 @@ def _erase(store: Store, sync: Sync, losses: Losses) -> Losses:
         index = local_index(store)
         updates = [Update(index.ref, index.tip, _marked(store, index, own))]
         for name, loss in own.items():
-            if tip := tips[name]:
-                updates.append(Update(store.run_ref(name), tip, tip if loss == "logs" else None))
+            tip = tips.get(name)
+            updates.append(Update(store.run_ref(name), tip, tip if loss == "logs" else None))
         sync.refs.update(updates, durable=True)
     sync.sweep(again=True)
     return losses

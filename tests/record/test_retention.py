@@ -6,6 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from sfg.catalog.retention import Retention
+from sfg.controller.engine import erasing
+from sfg.controller.engine.sync import syncing
 from sfg.gitstore import erased
 from sfg.gitstore.codec import encode
 from sfg.gitstore.eval_records import EvalRun
@@ -100,9 +102,29 @@ def test_purging_without_a_remote(project):
     assert (status["state"], status["reason"], status["stages"]) == ("succeeded", "purged", [])
     assert len(project.json("status", "--all")["runs"]) == 3
     assert project.json("stats")["total"]["passed"] == 3
+    assert project.json("diff", "a", "b")["stages"] == []
     for verb in ("log", "retry"):
         assert "was purged" in project.sfg(verb, "a", code=1).stderr
     assert "already" in project.sfg("run", "p", "--id", "a", code=1).stderr
+
+
+@pytest.mark.parametrize("name", ["folded", "live"])
+def test_a_run_that_is_retried_just_after_it_was_chosen_is_spared(project, name):
+    set_up(project, chain({"ask": "Go?"}), keep_runs=1)
+    for each in ("folded", "live"):
+        start(project, each, code=2)
+        project.sfg("answer", each, "s1-1", "reject", "--continue", code=1)
+    store, asked = store_of(project), []
+
+    def choose():
+        asked.append({name: "expired"} if store.record(name).ended else {})
+        if len(asked) == 2:  # The last time before it acts.
+            project.sfg("retry", name, "--continue", code=2)
+        return asked[-1]
+
+    with syncing(store, print) as sync:
+        assert erasing.erase(store, sync, choose) == {}
+    assert project.status(name)["state"] == "waiting"
 
 
 def test_an_unfinished_run_is_refused_and_its_files_stay_settled(project):
