@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+PEERS := .peers
 
 .PHONY: demo test quick lint bench screenshot smoke-model docs lock
 
@@ -20,10 +21,8 @@ lint: $(READY)  ## Format, lint, types and layers.
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(READY)  ## Time whole sfg processes, the dashboard's pages, and a conversation.
-	@$(BIN)/python scripts/bench.py
-	@$(BIN)/python scripts/bench_dashboard.py
-	@$(BIN)/python scripts/bench_agents.py
+bench: $(READY) $(PEERS)/.ready  ## Measure against the targets. ROWS="short status" and ROUNDS=3 choose.
+	@$(BIN)/python -m benchmarks $(ROWS) $(if $(ROUNDS),--rounds $(ROUNDS))
 
 screenshot: $(READY)  ## Take the README's picture again. It needs Chromium.
 	@PYTHONPATH=tests $(BIN)/python tests/web/screenshot.py docs/dashboard.png
@@ -39,6 +38,8 @@ docs: $(READY)  ## Rewrite the pages that are generated from the code.
 lock: $(READY)  ## Pin the dependencies again, after editing pyproject.toml.
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		--all-extras --group dev pyproject.toml -o requirements.lock
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		benchmarks/peers/requirements.in -o benchmarks/peers/requirements.lock
 
 $(READY): pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sfg needs Python 3.11 or later: make PYTHON=python3.12 ...")'
@@ -46,4 +47,10 @@ $(READY): pyproject.toml requirements.lock
 	@$(PYTHON) -m venv .venv
 	@$(BIN)/pip install --quiet --disable-pip-version-check --no-deps -r requirements.lock
 	@$(BIN)/pip install --quiet --disable-pip-version-check --no-deps -e .
+	@touch $@
+
+$(PEERS)/.ready: benchmarks/peers/requirements.lock | $(READY)
+	@echo "Installing LangGraph and DBOS into $(PEERS) (once)"
+	@$(BIN)/python -m venv --clear $(PEERS)
+	@$(PEERS)/bin/pip install --quiet --disable-pip-version-check --no-deps -r $<
 	@touch $@
