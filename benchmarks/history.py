@@ -24,6 +24,7 @@ class History(Project):
         self.call(SFG, "reconcile")
         self._commit_requests(size)
         self._copy()
+        self.shell("git status")  # Until this, git rereads files that are as young as its index.
         if not (said := self.call(SFG, "reconcile")).startswith("Nothing to do"):
             raise SystemExit(f"The copies do not pass for finished runs:\n{said}")
 

@@ -122,6 +122,11 @@ class Plan(Model):
         return [self.by_id[s] for s in parents_first({s.id: s.parents for s in self.stages})]
 
     @cached_property
+    def edges(self) -> dict[tuple[str, str], Route]:
+        """By parent and child."""
+        return {(stage.id, edge.to): edge for stage in self.stages for edge in stage.edges[::-1]}
+
+    @cached_property
     def agents(self) -> list[Stage]:
         """Each agent stage, once for each of its hosts."""
         agents = (stage for stage in self.stages if stage.kind == "agent")

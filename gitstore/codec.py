@@ -47,7 +47,9 @@ def encode_over(previous: bytes | None, value: object) -> bytes:
     if previous is None:
         return encode(value)
     stored = msgspec.json.decode(previous)
-    understood = msgspec.to_builtins(msgspec.convert(stored, type(value)))
+    understood = msgspec.json.decode(msgspec.json.encode(msgspec.convert(stored, type(value))))
+    if stored == understood:
+        return encode(value)
     return encode(_carry(stored, understood, msgspec.to_builtins(value)))
 
 

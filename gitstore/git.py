@@ -4,7 +4,8 @@ import os
 import re
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from sfg.catalog.errors import SfgError
@@ -17,6 +18,7 @@ _SETTINGS = (
     "core.fsmonitor=false",
     "core.safecrlf=false",
     "core.splitIndex=false",
+    "core.useReplaceRefs=false",
     "submodule.recurse=false",
 )
 # What git sets for its hooks, and what would change the meaning of a pathspec.
@@ -63,21 +65,20 @@ class Git:
     ) -> tuple[int, bytes]:
         """The exit code, which must be among `ok`, and the output."""
         with self.start(*args) as process:
-            try:
-                output, errors = process.communicate(stdin, timeout or _TIMEOUT_SECONDS)
-            except subprocess.TimeoutExpired:
-                os.killpg(process.pid, signal.SIGKILL)
-                raise GitError(f"`git {args[0]}` did not finish in time.") from None
-        if process.returncode not in ok:
-            raise GitError(f"`git {args[0]}` failed: {one_line(os.fsdecode(errors), 600)}")
-        return process.returncode, output
+            return _finish(process, args[0], stdin, ok, timeout)
 
     def text(self, *args: str, stdin: bytes = b"", ok: Sequence[int] = (0,)) -> str:
         return os.fsdecode(self.call(*args, stdin=stdin, ok=ok)[1]).removesuffix("\n")
 
     def fields(self, *args: str, ok: Sequence[int] = (0,)) -> list[str]:
         """The output of a command that was given `-z`."""
-        return os.fsdecode(self.call(*args, ok=ok)[1]).split("\0")[:-1]
+        return _fields(self.call(*args, ok=ok)[1])
+
+    @contextmanager
+    def meanwhile(self, *args: str) -> Iterator[Callable[[], list[str]]]:
+        """`fields`, begun now and asked for later."""
+        with self.start(*args) as process:
+            yield lambda: _fields(_finish(process, args[0])[1])
 
     def check_version(self) -> None:
         found = self.text("version")
@@ -85,6 +86,27 @@ class Git:
             raise GitError(
                 f"sfg needs git {MINIMUM[0]}.{MINIMUM[1]} or later, and this is {found}."
             )
+
+
+def _finish(
+    process: "subprocess.Popen[bytes]",
+    verb: str,
+    stdin: bytes = b"",
+    ok: Sequence[int] = (0,),
+    timeout: float = 0,
+) -> tuple[int, bytes]:
+    try:
+        output, errors = process.communicate(stdin, timeout or _TIMEOUT_SECONDS)
+    except subprocess.TimeoutExpired:
+        os.killpg(process.pid, signal.SIGKILL)
+        raise GitError(f"`git {verb}` did not finish in time.") from None
+    if process.returncode not in ok:
+        raise GitError(f"`git {verb}` failed: {one_line(os.fsdecode(errors), 600)}")
+    return process.returncode, output
+
+
+def _fields(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
 
 
 def nul_joined(paths: Sequence[str]) -> bytes:

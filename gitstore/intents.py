@@ -1,15 +1,16 @@
-"""The requests and decisions that people have committed, and those that they nearly have."""
+"""The requests and decisions that people have committed."""
 
+import re
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sfg.catalog import names
 from sfg.catalog.layout import Layout
-from sfg.catalog.text import listing, printable
+from sfg.catalog.text import printable
 from sfg.gitstore.git import Git, GitError
 from sfg.gitstore.index import marks_of, request_mark
 from sfg.gitstore.records import Origin, RunRecord
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
     from sfg.catalog.submission import Submission
 
 _PEEK_SECONDS = 30
-_INTENTS = ("run", "decision")
+# How nearly every request is named. There may be many thousands, and this is one step for each.
+_PLAIN_REQUEST = re.compile(rf".*/({names.SLUG.pattern})\.run\.yaml")
 
 
 class Committed:
@@ -32,15 +34,17 @@ class Committed:
         self.layout = layout_at(repo, commit)
         self._repo = repo
         self._parsed: dict[str, Submission] = {}
-        self._unfolded = lru_cache(2)(self._list_unfolded)
+        self._unfolded = lru_cache(8)(self._list_unfolded)
         self.blobs = {
-            path: entry.id
+            path: blob
             for folder in self.layout.runs
-            for path, entry in repo.objects.walk(commit, folder)
-            if names.is_yaml(path) and not self.layout.excludes(path)
+            for path, blob in repo.objects.ids_under(commit, folder).items()
+            if (path.endswith(".yaml") or names.is_yaml(path))
+            and not (self.layout.exclude and self.layout.excludes(path))
         }
-        self.names = {path: _name(path) for path in self.blobs if names.kind_of(path) == "run"}
-        self.decisions = [path for path in self.blobs if names.kind_of(path) == "decision"]
+        self.names = {path: name for path in self.blobs if (name := _request_name(path))}
+        self.others = [path for path in self.blobs if path not in self.names]
+        self.decisions = [path for path in self.others if names.kind_of(path) == "decision"]
 
     def origin(self, path: str) -> Origin:
         commit, author = self._repo.last_change(self.commit, path) or (None, None)
@@ -55,18 +59,21 @@ class Committed:
         live = {mark for run in runs.values() if run.state != "cancelled" for mark in marks_of(run)}
         return [
             self._submission(path)
-            for path, name, mark in self._unfolded(folded)
-            if only in (None, name) and mark not in live
+            for path, mark in self._unfolded(folded, only)
+            if mark not in live
         ]
 
-    def _list_unfolded(self, folded: frozenset[str]) -> list[tuple[str, str, str | None]]:
+    def _list_unfolded(
+        self, folded: frozenset[str], only: str | None
+    ) -> list[tuple[str, str | None]]:
         """Two files of one name have no mark, since neither is ever settled."""
-        uses = Counter(self.names.values())
-        marked = (
-            (path, name, request_mark(name, self.blobs[path]) if uses[name] == 1 else None)
-            for path, name in self.names.items()
-        )
-        return [(path, name, mark) for path, name, mark in marked if mark not in folded]
+        named = {p: n for p, n in self.names.items() if n == only} if only else self.names
+        uses, blobs = Counter(named.values()), self.blobs
+        return [
+            (path, mark)
+            for path, name in named.items()
+            if (mark := request_mark(name, blobs[path]) if uses[name] == 1 else None) not in folded
+        ]
 
     def _submission(self, path: str) -> "Submission":
         from sfg.catalog.submission import from_file
@@ -85,12 +92,13 @@ class Committed:
             paths = peeked
         else:
             return None
-        requests = (p for p in paths if names.kind_of(p) == "run" and self.layout.holds_requests(p))
-        return set(map(_name, requests))
+        return {name for p in paths if (name := _request_name(p)) and self.layout.holds_requests(p)}
 
 
-def _name(path: str) -> str:
-    return names.slug(names.stem(path))
+def _request_name(path: str) -> str | None:
+    if plain := _PLAIN_REQUEST.fullmatch(path):
+        return plain[1]
+    return names.slug(names.stem(path)) if names.kind_of(path) == "run" else None
 
 
 def _peek_at_parent(repo: Repository, layout: Layout, commit: str) -> list[str] | None:
@@ -105,36 +113,3 @@ def _peek_at_parent(repo: Repository, layout: Layout, commit: str) -> list[str] 
             return git.fields("ls-tree", "-rz", "--name-only", "--full-tree", f"{commit}^")
         except GitError:
             return None
-
-
-def strays(repo: Repository, committed: Committed) -> Iterator[str]:
-    """A line for each request or decision that will have no effect where and as it is."""
-    layout = committed.layout
-    for path in committed.blobs:
-        if names.kind_of(path) is None and "." not in layout.runs:
-            yield f"{path} is not a request: a request's name ends in .run.yaml."
-    if repo.checkout is None:
-        return
-    yield from _uncommitted(repo, layout)
-    everywhere = [f":(icase)*.{kind}.y*ml" for kind in _INTENTS]
-    listed = repo.git.fields("ls-files", "-zco", "--exclude-standard", "--", *everywhere)
-    if lost := [p for p in listed if not layout.holds_requests(p) and not layout.excludes(p)]:
-        yield (
-            f"Only files under {layout.runs[0]}/ count, so these have no effect: "
-            f"{listing(lost, 3)}. Move them there, or list them in `catalog.exclude`."
-        )
-
-
-def _uncommitted(repo: Repository, layout: Layout) -> Iterator[str]:
-    if not any((repo.needs_checkout() / folder).exists() for folder in layout.runs):
-        return
-    options = ("--porcelain", "-z", "--no-renames", "-uall", "--ignored=traditional")
-    folders = (f":(literal){folder}" for folder in layout.runs)
-    for line in repo.git.fields("--no-optional-locks", "status", *options, "--", *folders):
-        status, path = line[:2], line[3:]
-        if names.kind_of(path) not in _INTENTS or "D" in status or layout.excludes(path):
-            continue
-        if status == "!!":
-            yield f"{path} is ignored by git, so it has no effect. Commit it with `git add -f`."
-        else:
-            yield f"{path} has changes that are not committed. They count once they are."

@@ -109,8 +109,8 @@ class Objects:
             return {}
         return {str(item.name): Entry(str(item.id), item.filemode) for item in self._tree(found.id)}
 
-    def names(self, tree: str) -> Iterator[str]:
-        return (str(item.name) for item in self._tree(tree))
+    def names(self, tree: str) -> list[str]:
+        return [item.name or "" for item in self._tree(tree)]
 
     def walk(self, treeish: str, folder: str = ".") -> Iterator[tuple[str, Entry]]:
         """Everything but folders, at any depth, with paths from the top of `treeish`."""
@@ -120,6 +120,17 @@ class Objects:
                 yield from ((f"{prefix}{name}/{path}", e) for path, e in self.walk(entry.id))
             else:
                 yield prefix + name, entry
+
+    def ids_under(self, treeish: str, folder: str) -> dict[str, str]:
+        """What `walk` finds, without the modes, which take most of its time."""
+        top, found = self.entry(treeish, folder), {}
+        prefix = "" if folder == "." else f"{folder}/"
+        for item in self._tree(top.id) if top and top.mode == TREE else ():
+            if isinstance(item, pygit2.Tree):
+                found |= self.ids_under(treeish, f"{prefix}{item.name}")
+            else:
+                found[f"{prefix}{item.name}"] = str(item.id)
+        return found
 
     def _write(self, kind: ObjectType, content: bytes) -> str:
         # Not `create_commit` and its kin, which can hide a failed write.

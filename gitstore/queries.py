@@ -11,7 +11,7 @@ from sfg.gitstore import views
 from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.decisions import review_files
 from sfg.gitstore.index import Runs
-from sfg.gitstore.intents import Committed, strays
+from sfg.gitstore.intents import Committed
 from sfg.gitstore.records import (
     Attempt,
     Envelope,
@@ -23,6 +23,7 @@ from sfg.gitstore.records import (
     artifact_folder,
 )
 from sfg.gitstore.store import Letter, Store, Stored
+from sfg.gitstore.strays import Strays
 from sfg.gitstore.views import RunDetail, RunSummary
 
 
@@ -41,12 +42,13 @@ class Remarks(NamedTuple):
 
 
 def overview(store: Store, *, with_archive: bool = False) -> Overview:
-    live = store.runs()
-    if not live.records:
-        store.repo.head()
-    drifts, notices = remarks(store, live)
-    if (committed := _committed(store)) is not None:
-        notices += [*strays(store.repo, committed), *unpushed_requests(store)]
+    with Strays(store.repo, store.watched_layout()) as strays:
+        live = store.runs()
+        if not live.records:
+            store.repo.head()
+        drifts, notices = remarks(store, live)
+        if (committed := _committed(store)) is not None:
+            notices += [*strays.lines(committed), *unpushed_requests(store)]
     records, unreadable = live
     if with_archive:
         archived = store.archived()

@@ -58,8 +58,8 @@ class StandIn:
     def furnish(self, folder: Path, commit: str, index: Path, objects: Path) -> None:
         """Make `folder` a git directory with that commit checked out."""
         remove(folder)
-        for inner in ("objects/info", "info", "refs"):
-            (folder / inner).mkdir(parents=True)
+        for inner in (".", "objects", "objects/info", "info", "refs"):
+            (folder / inner).mkdir()
         own = {"HEAD": commit, "objects/info/alternates": objects}
         for name, content in (
             self._files | {k: os.fsencode(f"{v}\n") for k, v in own.items()}

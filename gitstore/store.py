@@ -183,7 +183,8 @@ class Store:
         return {folded.run.id: folded.run for folded in found if folded} | runs
 
     def settled(self) -> frozenset[str]:
-        return self._union(self.index.settled(), self.own_index.settled())
+        shared, own = self.index.settled(), self.own_index.settled()
+        return self._union(shared, own) if own else shared
 
     def runs(self) -> Runs:
         """The records of the runs that have a ref, oldest first."""

@@ -1,6 +1,6 @@
 """Which stages may run, given how their parents ended."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sfg.catalog.conditions import UndecidableError, describe, holds
@@ -68,17 +68,15 @@ def route(draft: Draft) -> None:
     plan, draft.ready = draft.plan, []
     escalations.take_rulings(draft)
     held_back = until.held_back(draft)
-    for stage in plan.in_order:
-        if draft.state_of(stage.id) != "pending" or stage.on_call or stage.id in held_back:
-            continue
-        if any(draft.state_of(parent) in UNFINISHED for parent in stage.parents):
+    for stage in _unblocked(draft):
+        if stage.on_call or stage.id in held_back:
             continue
         # Its parents may have nothing to check, while it needs the files of one before them.
         if draft.run.updated and any(
             draft.state_of(earlier) in UNFINISHED for earlier in plan.ancestors(stage.id)
         ):
             continue
-        arrivals = [(draft.stage(p), plan.by_id[p].edge_to(stage.id)) for p in stage.parents]
+        arrivals = [(draft.stage(p), plan.edges[p, stage.id]) for p in stage.parents]
         if skip := verdict(arrivals) or _unhandled_above(draft, stage, arrivals):
             draft.end_stage(stage.id, "skipped", *skip)
         elif (why := draft.why_not_needed(stage.id)) and not _has_work_left(draft, stage):
@@ -92,6 +90,19 @@ def route(draft: Draft) -> None:
         draft.ready = [name for name in draft.ready if draft.stage(name).brief.despite_halt]
     else:
         until.ask_to_go_on(draft)
+
+
+def _unblocked(draft: Draft) -> Iterator[Stage]:
+    """The pending stages whose parents have ended, also by what is done with those before them."""
+    records = draft.stages
+    for stage in draft.plan.in_order:
+        if (record := records.get(stage.id)) and record.state != "pending":
+            continue
+        for parent in stage.parents:
+            if parent not in records or records[parent].state in UNFINISHED:
+                break
+        else:
+            yield stage
 
 
 def _has_work_left(draft: Draft, stage: Stage) -> bool:

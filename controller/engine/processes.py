@@ -19,6 +19,8 @@ NOT_FOUND = 127
 _FATAL = (signal.SIGABRT, signal.SIGKILL, signal.SIGSEGV, signal.SIGTERM)
 _TICK_SECONDS = 0.05
 _GRACE_SECONDS = 2
+# What is waited for mostly takes under a millisecond, so the first looks come soon.
+_PAUSES_SECONDS = (0.0005, 0.0005, 0.001, 0.002, 0.006)
 _CHUNK = 256 * 1024
 _MOST_CHUNKS_AFTER_EXIT = 64
 _MOST_SCANS = 5
@@ -114,6 +116,7 @@ def end_processes(tag: str | None, session: int | None = None, spare: Collection
     """End every process that has the tag or is in the session: politely, then not."""
     for kind in (signal.SIGTERM, signal.SIGKILL):
         deadline, told = time.monotonic() + _GRACE_SECONDS, set[psutil.Process]()
+        pauses = iter(_PAUSES_SECONDS)
         while found := set(_find(tag, session, spare)):
             # Parents first: a shell whose child has gone could end before its trap is sprung.
             for process in sorted(found - told, key=lambda process: process.pid):
@@ -124,7 +127,7 @@ def end_processes(tag: str | None, session: int | None = None, spare: Collection
             told |= found
             if time.monotonic() > deadline:
                 break
-            time.sleep(0.01)
+            time.sleep(next(pauses, 0.01))
         else:
             return
 
@@ -146,11 +149,13 @@ def _find(tag: str | None, session: int | None, spare: Collection[int]) -> Itera
 
 
 def _tag_of(process: psutil.Process) -> str | None:
-    environment = process.environ()
-    if not environment and process.status() == psutil.STATUS_RUNNING:
-        time.sleep(0.01)  # In the middle of an exec, a process shows no environment.
-        environment = process.environ()
-    return environment.get(TAG)
+    for pause in _PAUSES_SECONDS:
+        if environment := process.environ():
+            return environment.get(TAG)
+        if process.status() != psutil.STATUS_RUNNING:
+            break
+        time.sleep(pause)  # In the middle of an exec, a process shows no environment.
+    return process.environ().get(TAG)
 
 
 def describe_exit(code: int) -> str:

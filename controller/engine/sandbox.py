@@ -63,10 +63,9 @@ class Sandbox:
     def wrap(self, argv: Sequence[str], cwd: Path, readable: Iterable[Path] = ()) -> list[str]:
         options = [*_BASE, "--setenv", "TMPDIR", str(_TMP)]
         options += (word for name in self.unset for word in ("--unsetenv", name))
-        for mount, beneath in _layered([*self.mounts, *_readable(readable)]):
-            if beneath.kind == "own":
-                _clear_the_way(Path(beneath.source or ""), mount.at.relative_to(beneath.at))
-            options += self._options(mount)
+        layers = _layered([*self.mounts, *_readable(readable)])
+        _clear_the_ways(layers)
+        options += (word for mount, _ in layers for word in self._options(mount))
         offline = [] if self.network else ["--unshare-net"]
         return [str(shutil.which("bwrap")), *options, *offline, "--chdir", str(cwd), "--", *argv]
 
@@ -101,11 +100,17 @@ def _layered(mounts: Iterable[Mount]) -> list[tuple[Mount, Mount]]:
     return layers
 
 
-def _clear_the_way(folder: Path, inside: Path) -> None:
+def _clear_the_ways(layers: Iterable[tuple[Mount, Mount]]) -> None:
     """bubblewrap follows links to where it mounts, and an earlier stage may have left one."""
-    for name in inside.parts:
-        if (folder := folder / name).is_symlink():
-            remove(folder)
+    ways = (
+        (str(beneath.source), *mount.at.parts[len(beneath.at.parts) :])
+        for mount, beneath in layers
+        if beneath.kind == "own"
+    )
+    # Outermost first, so that no link is looked through.
+    for steps in sorted({way[:end] for way in ways for end in range(2, len(way) + 1)}):
+        if (place := Path(*steps)).is_symlink():
+            remove(place)
 
 
 class Sandboxes:
@@ -170,7 +175,9 @@ class Sandboxes:
             yield Mount(objects := folder / "objects", "read", common / "objects")
             yield Mount(common / "modules", "read", common / "modules")
         else:
-            (config := folder / "config").write_bytes(self._stand_in.config)
+            # Writing over a file would make ext4 send it to the disk.
+            (config := folder / "config").unlink(missing_ok=True)
+            config.write_bytes(self._stand_in.config)
             yield Mount(common / "config", "read", config)
         for file in self._stand_in.included:
             if file.is_relative_to(worktree.path) and not file.is_relative_to(common):
