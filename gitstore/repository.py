@@ -71,9 +71,21 @@ class Repository:
 
     def refs(self, prefix: str) -> dict[str, str]:
         """The refs under a prefix, by the rest of their names."""
+        if not self._may_have_refs(prefix):
+            return {}
         lines = self.git.text("for-each-ref", "--format=%(objectname) %(refname)", prefix)
         pairs = (line.split(" ", 1) for line in lines.splitlines())
         return {name.removeprefix(prefix): target for target, name in pairs}
+
+    def _may_have_refs(self, prefix: str) -> bool:
+        """Inboxes are mostly empty, and this saves starting git.
+
+        Loose refs first: git packs a ref before it deletes the file.
+        """
+        if not prefix.endswith("/") or any(f for _, _, f in os.walk(self.common_dir / prefix)):
+            return True
+        packed = self.common_dir / "packed-refs"
+        return packed.exists() and os.fsencode(prefix) in packed.read_bytes()
 
     def empty_refs(self, prefix: str) -> list[str]:
         """Git passes over these in a listing, and refuses to move them."""

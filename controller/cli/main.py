@@ -16,6 +16,7 @@ from sfg.controller.cli import (
     eval_verbs,
     fork_verbs,
     mcp_verbs,
+    narrowing,
     provenance_verbs,
     reading_verbs,
     secrets,
@@ -27,7 +28,6 @@ from sfg.controller.cli import (
 )
 from sfg.controller.cli import parameters as p
 from sfg.controller.cli import stage as stage_verbs
-from sfg.controller.cli.narrowing import narrowed
 from sfg.controller.cli.terminal import WaitingError, say, silence, warn
 
 app = typer.Typer(
@@ -452,7 +452,7 @@ def action(
 
 def _exit_code() -> int:
     try:
-        narrowed(app, sys.argv[1:])(prog_name="sfg")
+        narrowing.narrowed(app, sys.argv[1:])(prog_name="sfg")
     except SystemExit as leaving:
         # Typer ends with 2 on a usage error, and with 1 when the reader of a pipe has gone.
         return (
