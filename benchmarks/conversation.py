@@ -83,7 +83,9 @@ def _compare(
     bench: Bench, label: str, sides: dict[int, Callable[[], Sample]], rounds: int
 ) -> Iterator[Row]:
     found = bench.samples(sides, rounds)
-    for place, (what, most) in enumerate([("the controller's processor time", 2), ("all", None)]):
+    for place, (what, most) in enumerate(
+        [("the controller's processor time", 2), ("the whole turn", None)]
+    ):
         early, late = (statistics.median(s[place] for s in found[n]) * 1000 for n in (EARLY, LATE))
         yield ratio(f"Turn {LATE} {label}: {what}", late, early, f"turn {EARLY}", most)
 

@@ -61,6 +61,8 @@ def _served(history: History) -> Iterator[HTTPConnection]:
 
 
 def _get(client: HTTPConnection, address: str) -> float:
+    client.close()  # The server may have, if it was idle for long.
+    client.connect()
     start = time.perf_counter()
     client.request("GET", address)
     response = client.getresponse()

@@ -1,7 +1,7 @@
 """The same work on sfg, LangGraph and DBOS, as whole processes."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -48,10 +48,12 @@ def _race(bench: Bench, work: str, shape: str, size: int, most: float) -> Iterat
     """The default settings are what counts. The peers have no sandbox, so sfg also runs without."""
     pipelines = {"p": _SHAPES[shape](size)}
     bare, boxed = Project(bench, pipelines, sandbox="off"), Project(bench, pipelines)
-    peers = {name: partial(Peer(bench, name).run, shape, size) for name in _PEERS}
-    times = bench.medians(
-        {**peers, "bare": lambda: bare.run("p").ms, "boxed": lambda: boxed.run("p").ms}, rounds=7
-    )
+    sides: dict[str, Callable[[], float]] = {
+        **{name: partial(Peer(bench, name).run, shape, size) for name in _PEERS},
+        "bare": lambda: bare.run("p").ms,
+        "boxed": lambda: boxed.run("p").ms,
+    }
+    times = bench.medians(sides, rounds=7)
     yield _against_peers(work, times["boxed"], times, most)
     yield _against_peers("The same with `sandbox: off`", times["bare"], times, most)
 

@@ -123,7 +123,7 @@ class Objects:
 
     def ids_under(self, treeish: str, folder: str) -> dict[str, str]:
         """What `walk` finds, without the modes, which take most of its time."""
-        top, found = self.entry(treeish, folder), {}
+        top, found = self.entry(treeish, folder), dict[str, str]()
         prefix = "" if folder == "." else f"{folder}/"
         for item in self._tree(top.id) if top and top.mode == TREE else ():
             if isinstance(item, pygit2.Tree):

@@ -1,6 +1,6 @@
 """Requests and decisions that will have no effect where and as they are."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from itertools import chain
 
@@ -19,7 +19,8 @@ class Strays(ExitStack):
     def __init__(self, repo: Repository, layout: Layout) -> None:
         super().__init__()
         self._layout = layout
-        self._changes = self._elsewhere = lambda: list[str]()
+        self._changes: Callable[[], list[str]] = list
+        self._elsewhere: Callable[[], list[str]] = list
         if repo.checkout is None:
             return
         named = (f":(icase)*.{kind}.y*ml" for kind in _INTENTS)

@@ -72,3 +72,12 @@ def test_a_holder_is_alive_until_it_closes(repo):
     assert not holders.is_alive(repo, first.lease.holder)
     assert holders.is_alive(repo, second.lease.holder)
     second.close()
+
+
+def test_a_listing_finds_loose_and_packed_refs(repo, refs):
+    head, folder = repo.head(), "refs/sfg/inbox/"
+    assert repo.refs(folder) == {}
+    refs.update([Update(f"{folder}deep/one", None, head)])
+    assert repo.refs(folder) == {"deep/one": head}
+    repo.git.call("pack-refs", "--all")
+    assert repo.refs(folder) == {"deep/one": head}
