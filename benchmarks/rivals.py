@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import SFG, Bench, Folder, Project, Row, chain, fan, ms
+from benchmarks.harness import SFG, Bench, Folder, Project, Row, Stages, chain, fan, ms
 
 _PROGRAMS = Path(__file__).with_name("peers")
 _PYTHON = _PROGRAMS.parents[1] / ".peers/bin/python"
 _PEERS = {"LangGraph": "on_langgraph.py", "DBOS": "on_dbos.py"}
-_SHAPES = {"chain": chain, "fan": fan}
+_SHAPES: dict[str, Callable[[int], Stages]] = {"chain": chain, "fan": fan}
 
 
 class Peer(Folder):
