@@ -16,6 +16,7 @@ from sfg.controller.cli import (
     eval_verbs,
     fork_verbs,
     mcp_verbs,
+    narrowing,
     provenance_verbs,
     reading_verbs,
     secrets,
@@ -443,7 +444,7 @@ def pr(
 
 def _exit_code() -> int:
     try:
-        app(prog_name="sfg")
+        narrowing.narrowed(app, sys.argv[1:])(prog_name="sfg")
     except SystemExit as leaving:
         # Typer ends with 2 on a usage error, and with 1 when the reader of a pipe has gone.
         return (
