@@ -3,9 +3,9 @@
 Files are read when they are first needed, so a broken one holds up only the runs that use it.
 """
 
+import fnmatch
 from collections import defaultdict
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Literal
 
@@ -70,16 +70,21 @@ class Catalog:
         """Every file that the manifest does not exclude."""
         excluded = self.manifest.catalog.exclude
         own = self.tree.project.paths()
-        return [p for p in own if not any(within(p, path) for path in excluded)]
+        return [p for p in own if not any(within(p, x) for x in excluded)] if excluded else own
+
+    @cached_property
+    def _folded_names(self) -> dict[str, str]:
+        return {path: _folded(path.rpartition("/")[2]) for path in self.paths}
 
     def files(self, kind: Kind) -> list[str]:
         """The files under the kind's scan roots whose names fit, and roots that are files."""
         roots: tuple[str, ...] = getattr(self.manifest.catalog, f"{kind}s")
+        pattern: str = getattr(self.manifest.catalog.patterns, kind)
+        fitting = set(fnmatch.filter(self._folded_names.values(), _folded(pattern)))
         own = [
             path
-            for path in self.paths
-            if path in roots
-            or (self.is_named_as(kind, path) and any(within(path, r) for r in roots))
+            for path, name in self._folded_names.items()
+            if path in roots or (name in fitting and any(within(path, root) for root in roots))
         ]
         packs = self.manifest.packs if kind == "pipeline" else ()
         return list(dict.fromkeys([*own, *(p for name in packs for p in self.pipelines_of(name))]))
@@ -95,7 +100,7 @@ class Catalog:
 
     def is_named_as(self, kind: Kind, path: str) -> bool:
         pattern: str = getattr(self.manifest.catalog.patterns, kind)
-        return fnmatchcase(_folded(path.rpartition("/")[2]), _folded(pattern))
+        return fnmatch.fnmatchcase(_folded(path.rpartition("/")[2]), _folded(pattern))
 
     def document(self, path: str, kind: str, report: Report) -> Node | None:
         if path not in self._documents:

@@ -125,11 +125,11 @@ class Review(NamedTuple):
 def review_files(store: Store, committed: Committed, runs: dict[str, RunRecord]) -> Review:
     """Judge the committed decisions. One that has counted, and is unchanged, is not read."""
     used = {blob for run in runs.values() for blob in run.decisions}
-    review, folded = Review({}, [], []), store.settled()
+    review = Review({}, [], [])
     by_gate: dict[tuple[str, str], dict[str, Counted]] = defaultdict(dict)
     votes: dict[str, Counted] = {}
     for path in committed.decisions:
-        if committed.blobs[path] in used or committed.blobs[path] in folded:
+        if committed.blobs[path] in used:
             continue
         decision = None
         try:

@@ -1,10 +1,8 @@
 """The requests and decisions that people have committed."""
 
-import re
 import tempfile
 from collections import Counter
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,37 +10,30 @@ from sfg.catalog import names
 from sfg.catalog.layout import Layout
 from sfg.catalog.text import printable
 from sfg.gitstore.git import Git, GitError
-from sfg.gitstore.index import marks_of, request_mark
+from sfg.gitstore.index import Index, marks_of, request_mark
 from sfg.gitstore.records import Origin, RunRecord
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.trees import CommitTree, layout_at
+from sfg.gitstore.unfolded import Unfolded, request_name
 
 if TYPE_CHECKING:
     from sfg.catalog.submission import Submission
 
 _PEEK_SECONDS = 30
-# How nearly every request is named. There may be many thousands, and this is one step for each.
-_PLAIN_REQUEST = re.compile(rf".*/({names.SLUG.pattern})\.run\.yaml")
 
 
 class Committed:
-    """What one commit has under its request folders."""
+    """What one commit has under its request folders, but for what the indexes' runs have used."""
 
-    def __init__(self, repo: Repository, commit: str) -> None:
+    def __init__(self, repo: Repository, commit: str, indexes: Sequence[Index]) -> None:
         self.commit = commit
         self.tree = CommitTree(repo, commit)
         self.layout = layout_at(repo, commit)
         self._repo = repo
         self._parsed: dict[str, Submission] = {}
-        self._unfolded = lru_cache(8)(self._list_unfolded)
-        self.blobs = {
-            path: blob
-            for folder in self.layout.runs
-            for path, blob in repo.objects.ids_under(commit, folder).items()
-            if (path.endswith(".yaml") or names.is_yaml(path))
-            and not (self.layout.exclude and self.layout.excludes(path))
-        }
-        self.names = {path: name for path in self.blobs if (name := _request_name(path))}
+        self.unfolded = Unfolded(repo, commit, self.layout, indexes)
+        self.blobs = self.unfolded.blobs
+        self.names = {path: name for path in self.blobs if (name := request_name(path))}
         self.others = [path for path in self.blobs if path not in self.names]
         self.decisions = [path for path in self.others if names.kind_of(path) == "decision"]
 
@@ -53,26 +44,16 @@ class Committed:
         )
 
     def unsettled(
-        self, runs: Mapping[str, RunRecord], folded: frozenset[str], only: str | None = None
+        self, runs: Mapping[str, RunRecord], only: str | None = None
     ) -> "list[Submission]":
         """The requests that may have news. One that a run started from, unchanged, is not read."""
         live = {mark for run in runs.values() if run.state != "cancelled" for mark in marks_of(run)}
+        uses = Counter(self.names.values())
         return [
             self._submission(path)
-            for path, mark in self._unfolded(folded, only)
-            if mark not in live
-        ]
-
-    def _list_unfolded(
-        self, folded: frozenset[str], only: str | None
-    ) -> list[tuple[str, str | None]]:
-        """Two files of one name have no mark, since neither is ever settled."""
-        named = {p: n for p, n in self.names.items() if n == only} if only else self.names
-        uses, blobs = Counter(named.values()), self.blobs
-        return [
-            (path, mark)
-            for path, name in named.items()
-            if (mark := request_mark(name, blobs[path]) if uses[name] == 1 else None) not in folded
+            for path, name in self.names.items()
+            if only in (None, name)
+            if uses[name] > 1 or request_mark(name, self.blobs[path]) not in live
         ]
 
     def _submission(self, path: str) -> "Submission":
@@ -92,13 +73,7 @@ class Committed:
             paths = peeked
         else:
             return None
-        return {name for p in paths if (name := _request_name(p)) and self.layout.holds_requests(p)}
-
-
-def _request_name(path: str) -> str | None:
-    if plain := _PLAIN_REQUEST.fullmatch(path):
-        return plain[1]
-    return names.slug(names.stem(path)) if names.kind_of(path) == "run" else None
+        return {name for p in paths if (name := request_name(p)) and self.layout.holds_requests(p)}
 
 
 def _peek_at_parent(repo: Repository, layout: Layout, commit: str) -> list[str] | None:

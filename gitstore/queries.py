@@ -96,7 +96,7 @@ def unpushed_requests(store: Store) -> Iterator[str]:
         return
     branch = store.layout.branch or repo.default_branch(store.remote) or repo.current_branch()
     if not repo.contains(repo.ref(f"refs/remotes/{store.remote}/{branch}"), head):
-        new = Committed(repo, head).blobs.items() - Committed(repo, watched).blobs.items()
+        new = store.committed_at(head).blobs.items() - store.committed_at(watched).blobs.items()
         if paths := sorted(path for path, _ in new):
             yield f"These count once they are on {store.remote}'s {branch}: {listing(paths, 3)}."
 
@@ -115,7 +115,7 @@ def _compare(
     only: str | None = None,
 ) -> tuple[dict[str, str], list[str]]:
     """The drift of each run, and notices about requests that have none."""
-    requests = committed.unsettled(runs, store.settled(), only)
+    requests = committed.unsettled(runs, only)
     runs = store.with_folded(runs, (submission.run_id for submission in requests))
     drifts, unseen, paths = {}, [], defaultdict(list)
     for submission in requests:
@@ -138,7 +138,7 @@ def check_started(store: Store, run_id: str) -> None:
     if (
         store.record(run_id) is None
         and committed
-        and run_id in (s.run_id for s in committed.unsettled({}, frozenset(), name))
+        and run_id in (s.run_id for s in committed.unsettled({}, name))
     ):
         raise NotFoundError(
             f"{run_id} is committed and has not started. `sfg reconcile` starts it."

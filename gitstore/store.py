@@ -75,9 +75,8 @@ class Store:
         self.own_index = Index(repo, f"{self.prefix}local/")
         """For local runs, once `index` is a remote's."""
         self._records: dict[str, tuple[str, RunRecord]] = {}
-        self._union = lru_cache(1)(frozenset[str].union)
         self._archived_at = lru_cache(1)(self._read_archived)
-        self.committed_at = lru_cache(1)(partial(Committed, repo))
+        self._committed_at = lru_cache(2)(self._read_committed)
 
     def again(self) -> "Store":
         """Opened anew, for another thread."""
@@ -186,9 +185,11 @@ class Store:
         found = (self.folded(run_id) for run_id in ids if run_id not in runs)
         return {folded.run.id: folded.run for folded in found if folded} | runs
 
-    def settled(self) -> frozenset[str]:
-        shared, own = self.index.settled(), self.own_index.settled()
-        return self._union(shared, own) if own else shared
+    def committed_at(self, commit: str) -> Committed:
+        return self._committed_at(commit, self.index.tip, self.own_index.tip)
+
+    def _read_committed(self, commit: str, *_tips: str | None) -> Committed:
+        return Committed(self.repo, commit, (self.index, self.own_index))
 
     def runs(self) -> Runs:
         """The records of the runs that have a ref, oldest first."""

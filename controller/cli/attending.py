@@ -57,7 +57,7 @@ def fire_triggers(store: Store, running: Controller, notice: Notice) -> list[str
     from sfg.controller.sources.firing import Firer
     from sfg.controller.sources.keeper import Keeper
 
-    running.intake.settle_backlog(running.intake.committed(tip))
+    running.intake.settle_backlog(store.committed_at(tip))
     keeper = Keeper(Firer(store, running.sync, running.intake), notice)
     sentry.once(keeper, running.leaving)
     return [f"The trigger {name}: {why}" for name, why in keeper.troubles.items()]

@@ -73,7 +73,7 @@ def sync(
         joining.restore_archives(link.mirror)
         if was_lost or choice:
             intake = Intake(store, link, _Quiet(), choice)
-            intake.settle_backlog(intake.committed(store.watched_tip()))
+            intake.settle_backlog(store.committed_at(store.watched_tip()))
         is_marked = backlog.mark_if_safe(store, link)
         if archive:
             link.mirror.fetch_archive()

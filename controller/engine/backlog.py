@@ -12,7 +12,7 @@ from sfg.reconcilers import request
 
 def triage(store: Store, committed: Committed) -> request.Triage:
     records, unreadable = store.runs()
-    files = committed.unsettled(records, store.settled())
+    files = committed.unsettled(records)
     files = [submission for submission in files if submission.run_id not in unreadable]
     return request.triage(files, store.with_folded(records, (s.run_id for s in files)))
 
@@ -59,7 +59,7 @@ def mark_if_safe(store: Store, sync: Sync) -> bool:
     if store.repo.ref("HEAD"):
         if (tip := store.watched_tip_if_any()) is None or sync.obstacle():
             return False
-        committed = Committed(store.repo, tip)
+        committed = store.committed_at(tip)
         if _old_requests(store, committed) or (not store.remote and _has_others(store, tip)):
             return False
     sync.mark()

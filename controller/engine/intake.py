@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -62,7 +62,6 @@ class Intake:
         self._choice, self._labels = choice, labels
         self._judged: dict[tuple[str, str], float] = {}
         """Until when a rejection at some commit stands without another look."""
-        self.committed = lru_cache(1)(partial(Committed, store.repo))
         self.catalog = lru_cache(8)(
             lambda commit: Catalog(CommitTree(store.repo, commit), THIS_MACHINE)
         )

@@ -63,7 +63,8 @@ class Intents:
         return found
 
     def _from_files(self, tip: str, only: str | None) -> list[Intent]:
-        committed = self._intake.committed(tip)
+        committed = self._store.committed_at(tip)
+        committed.unfolded.note()
         cancels = self._intake.take_committed(committed, admit=only is None)
         intents = [Intent(OrderEntry(run=run, verb="cancel"), by) for run, by in cancels.items()]
         if committed.decisions:

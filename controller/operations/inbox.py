@@ -10,7 +10,6 @@ from sfg.controller.engine.answering import as_decision
 from sfg.controller.engine.sync import syncing
 from sfg.gitstore import approvers, decisions
 from sfg.gitstore.answers import RefusedAnswerError
-from sfg.gitstore.intents import Committed
 from sfg.gitstore.objects import Identity
 from sfg.gitstore.records import DecisionEntry, Home, InboxEntry, OrderEntry, Origin, RequestEntry
 from sfg.gitstore.store import Letter, Store, Stored
@@ -46,7 +45,7 @@ def _check_is_first(store: Store, stored: Stored, gate_id: str) -> None:
                     f"{gate_id} has an answer in the inbox already. `sfg reconcile` acts on it."
                 )
     if tip := store.watched_tip_if_any():
-        files = decisions.review_files(store, Committed(store.repo, tip), {run.id: run})
+        files = decisions.review_files(store, store.committed_at(tip), {run.id: run})
         for path, other in files.counting.items():
             if (other.run, other.gate) == (run.id, gate_id):
                 raise SfgError(f"{path} answers {gate_id} already. `sfg reconcile` acts on it.")

@@ -1,5 +1,7 @@
 """Old runs give up their refs, and are still found."""
 
+import json
+
 import pytest
 
 from support.project import chain
@@ -100,3 +102,19 @@ def test_a_clone_that_fetched_before_the_fold_cannot_start_the_run_again(team, p
     assert team.states() == {"b": "succeeded"}
     project.unblock()
     assert (late.wait(60), tally.read_text()) == (0, "a\nb\n")
+
+
+def test_the_note_of_unfolded_files_never_hides_a_request(project):
+    project.settings["keep_runs"] = 1
+    project.request(chain("true"), {f"runs/{name}.run.yaml": "pipeline: p" for name in "ab"})
+    for _ in range(2):
+        project.sfg("reconcile")
+    note = project.path / ".git/sfg/unfolded.json"
+    assert len(json.loads(note.read_text())[1]) == 1
+    for generation, damage in enumerate((note.read_text(), '["cut', ""), start=2):
+        note.write_text(damage)
+        project.commit({"runs/a.run.yaml": {"pipeline": "p", "generation": generation}})
+        assert f"to start: a.{generation}" in project.sfg("status").stdout
+        project.sfg("reconcile")
+    every = {run["id"] for run in project.json("status", "--all")["runs"]}
+    assert every == {"r", "a", "b", "a.2", "a.3", "a.4"}
