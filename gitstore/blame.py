@@ -182,6 +182,7 @@ class Blame:
             message = f"Its trailers name {listing(named)}, but no attempt there wrote this."
         else:
             message = f"By {made.author.name}, and from no run that is known here."
+            message = f"{message} {self._results.blind_spot}".rstrip()
         return Authorship(commit=commit, unknown=why, message=message)
 
     def _find_makers(self, run_id: str) -> dict[str, tuple[str, Attempt]]:

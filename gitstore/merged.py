@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.names import RUN_ID
-from sfg.catalog.text import one_line
+from sfg.catalog.text import count, one_line
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store, Stored
@@ -112,11 +112,13 @@ class Results:
         ends = {*runs, *(str(run.base) for same in runs.values() for run in same)}
         return {commit: objects.tree_id(commit) for commit in ends if commit in objects}
 
-    @property
-    def absent(self) -> int:
-        """How many runs have a result that cannot be compared with anything here."""
-        return sum(
-            len(runs) for result, runs in self.by_result.items() if result not in self._trees
+    @cached_property
+    def blind_spot(self) -> str:
+        """What to say if some runs have a result that cannot be compared with anything here."""
+        absent = sum(len(runs) for tip, runs in self.by_result.items() if tip not in self._trees)
+        fix = " `sfg sync --archive` fetches the folded ones." * bool(self.store.remote)
+        return f"The result of {count(absent, 'run')} is not here to compare with.{fix}" * bool(
+            absent
         )
 
     def with_tree(self, tree: str) -> list[RunRecord]:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from sfg.catalog.errors import SfgError
-from sfg.catalog.text import count, listing
+from sfg.catalog.text import listing
 from sfg.gitstore import code, provenance
 from sfg.gitstore.audit import audit, distrust
 from sfg.gitstore.merged import Results, claimed_by, commit_at
@@ -94,9 +94,8 @@ class Verifier:
     def _blind_spots(self, verdict: Verdict, only: str | None) -> Iterator[str]:
         if self._repo.is_shallow:
             yield "This clone is shallow, which may be why. Run `git fetch --unshallow`."
-        if verdict.match is None and only is None and (absent := self._results.absent):
-            fix = " `sfg sync --archive` fetches the folded ones." * bool(self._store.remote)
-            yield f"The result of {count(absent, 'run')} is not here to compare with.{fix}"
+        if verdict.match is None and only is None and self._results.blind_spot:
+            yield self._results.blind_spot
 
     def _judge(self, landing: Landing, run_id: str) -> Verdict:
         unmatched = Verdict(commit=landing.commit, run=run_id)

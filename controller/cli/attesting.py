@@ -21,21 +21,22 @@ _MOST_CHECKS = 12
 
 
 def results_in(store: Store) -> Results:
-    return Results(store, partial(get_ready, store, fresh=False))
-
-
-def verify(
-    store: Store, revision: str, run_id: str | None, *, require_signed: bool, as_json: bool
-) -> None:
+    """After a fetch: `git pull` brings a run's code, and not its record."""
     if store.remote:
         with syncing(store, warn) as sync:
             try:
                 sync.fetch()
             except RemoteError as error:
                 warn(f"{error} This clone's view may be out of date.")
+    return Results(store, partial(get_ready, store, fresh=False))
+
+
+def verify(
+    store: Store, revision: str, run_id: str | None, *, require_signed: bool, as_json: bool
+) -> None:
+    results = results_in(store)
     if (commit := store.repo.resolve(revision)) is None:
         raise SfgError(f"There is no commit `{one_line(revision)}` in this clone. Fetch it first.")
-    results = results_in(store)
     if run_id:
         results.load(run_id)
     verifier = Verifier(results, sealing_keys(), require_signed=require_signed)

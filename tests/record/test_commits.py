@@ -377,8 +377,9 @@ def test_cached_work_is_blamed_on_the_model_that_did_it_in_a_clone_that_must_fet
     squash(project, branch="origin/sfg/cached")
     team.push()
     clone = team.clone("clone", "--single-branch")
-    assert "`sfg sync` fetches more" in clone.sfg("blame", "work").stdout
-    assert clone.json("verify", "--commit", "HEAD")["run"] == "cached"
+    assert "`sfg sync --archive` fetches" in clone.sfg("blame", "sfg.yaml").stdout
     said = clone.sfg("blame", "work:1").stdout
     assert "run cached, stage s1, attempt 1 (builtin, local/scripted)" in said
     assert "Taken from the cache of run r, stage s1, attempt 1." in said
+    other = team.clone("other", "--single-branch")
+    assert other.json("verify", "--commit", "HEAD")["run"] == "cached"
