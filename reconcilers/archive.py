@@ -41,6 +41,13 @@ def to_expire(
     return "logs" if run.totals.attempts and is_older(ended, policy.logs_days, now) else None
 
 
+def is_spared(run: RunRecord, policy: Retention, now: datetime) -> bool:
+    """It is old enough to lose something, and today's budget or GitHub still needs it."""
+    ended = run.ended_at or run.created_at
+    is_old = any(is_older(ended, days, now) for days in (policy.logs_days, policy.runs_days))
+    return run.ended and is_old and not _is_done_with(run, now)
+
+
 def tombstone(run: RunRecord) -> RunRecord | None:
     """Enough of a local run to keep other clones from starting its request again."""
     if run.origin.route != "file" or run.state == "rejected" or run.home != "local":

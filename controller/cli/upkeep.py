@@ -39,10 +39,10 @@ def gc(store: Store, given: Mapping[str, int | None], *, dry_run: bool, as_json:
     if as_json:
         say_json(done)
     else:
-        say(*map(printable, _collected(done, policy)))
+        say(*map(printable, _collected(done, policy, store.remote)))
 
 
-def _collected(done: retention.Collected, policy: Retention) -> Iterator[str]:
+def _collected(done: retention.Collected, policy: Retention, remote: str | None) -> Iterator[str]:
     deeds = [
         ("Folded", "fold", "{} into the archive", "run", done.folded),
         ("Removed", "remove", "the logs of {}", "run", done.logs),
@@ -56,10 +56,14 @@ def _collected(done: retention.Collected, policy: Retention) -> Iterator[str]:
             yield f"{verb} {what.format(count(len(names), noun))}: {listing(names)}."
     if done.not_folded:
         yield f"Could not fold {listing(done.not_folded)}. Run `sfg sync` first."
+    if done.spared:
+        yield f"Spared for today's budget, or for a delivery to GitHub: {listing(done.spared)}."
+    if remote and (done.logs or done.expired):
+        yield f"What a remote run loses also goes from {remote}, and from each clone that syncs."
     if not policy.model_dump(exclude_none=True):
         yield from _NO_POLICY
     elif not (done.logs or done.expired or done.sessions or done.evals):
-        yield "Nothing is old enough to expire."
+        yield "Nothing is due to expire."
     elif not done.dry_run:
         yield f"Git frees the space in its own time. To free it now, {_PRUNE}"
 

@@ -18,7 +18,7 @@ from sfg.gitstore.refs import Update
 from sfg.gitstore.session_views import spent_today
 from sfg.gitstore.sessions import Sessions
 from sfg.gitstore.store import Store
-from sfg.reconcilers.archive import is_older, to_expire, to_fold
+from sfg.reconcilers.archive import is_older, is_spared, to_expire, to_fold
 
 
 class Collected(Struct, frozen=True, kw_only=True):
@@ -29,6 +29,8 @@ class Collected(Struct, frozen=True, kw_only=True):
     logs: list[str]
     """The runs that lose only their logs."""
     expired: list[str]
+    spared: list[str]
+    """Old enough, but needed for today's budget or for GitHub."""
     sessions: list[str]
     evals: list[str]
 
@@ -50,6 +52,7 @@ def collect(store: Store, sync: Sync, keep: int, policy: Retention, *, dry_run: 
         not_folded=left,
         logs=[run_id for run_id, loss in losses.items() if loss == "logs"],
         expired=[run_id for run_id, loss in losses.items() if loss == "expired"],
+        spared=[run.id for run in store.runs().records.values() if is_spared(run, policy, now)],
         sessions=_expire_sessions(store, policy.sessions_days, now, dry_run=dry_run),
         evals=_expire_evals(store, sync, policy.evals_days, now, dry_run=dry_run),
     )

@@ -151,6 +151,7 @@ def test_a_purged_run_still_counts_towards_the_day(project):
     objects, tip = store_of(project).objects, project.git("rev-parse", "refs/sfg/runs/a")
     tree = objects.write_tree({"run.json": json.dumps(record).encode()}, tip)
     project.git("update-ref", "refs/sfg/runs/a", objects.write_commit(tree, [tip], "Pay", today))
+    assert project.json("gc", "--runs-days=0")["spared"] == ["a"]
     for _ in range(2):
         project.sfg("purge", "a")
     assert erased.spent_today(store_of(project), today).priced_usd == 2.5
