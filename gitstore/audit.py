@@ -8,7 +8,7 @@ from msgspec import Struct
 from sfg.catalog.errors import SfgError
 from sfg.catalog.names import RETIRED_SECRETS, SIGNING_SECRET
 from sfg.catalog.text import listing, one_line
-from sfg.gitstore.objects import SUBMODULE, TREE, ObjectError, Objects
+from sfg.gitstore.objects import SUBMODULE, TREE, Entry, ObjectError, Objects
 from sfg.gitstore.seal import Keys, sealing_key_id
 from sfg.gitstore.signoffs import Signoff, signoffs
 from sfg.gitstore.store import Store, Stored
@@ -71,11 +71,14 @@ def audit(store: Store, run_id: str, keys: Keys, *, require_signed: bool = False
 
 def distrust(store: Store, stored: Stored, keys: Keys) -> str | None:
     """Why a holder of these keys must not build on the run. None if it may."""
-    run_id, seal = stored.state.run.id, keys.check(store.objects.commit(stored.tip).read_raw())
+    run, run_id = stored.state.run, stored.state.run.id
     if keys.current is None:
-        return (
-            None if seal == "unsealed" else f"It is sealed, and {SIGNING_SECRET} is not set here."
-        )
+        if not keys.may_follow(store.objects.commit(stored.tip).read_raw()):
+            return f"It is sealed, and {SIGNING_SECRET} is not set here."
+        is_from_remote = run.home == "remote" or store.is_published(run)
+        if is_from_remote and store.watched_layout().has_approvers:
+            return "It is not sealed, as `approvers` asks of a run that comes from a remote."
+        return None
     chain = _Chain(store.objects, stored.tip, keys)
     if fault := chain.first_bad():
         return f"{fault.message} See `sfg verify {run_id}`."
@@ -165,28 +168,39 @@ class _Chain:
             self._read_tree(self._objects.tree_id(commit), against, seen)
 
     def _read_tree(self, tree: str, against: str | None, seen: set[str]) -> None:
-        if tree in seen or tree == against:
-            return
-        seen.add(tree)
-        old = self._objects.children(against) if against else {}
-        for name, entry in self._objects.children(tree).items():
-            if entry.mode == TREE:
-                was = old[name].id if name in old and old[name].mode == TREE else None
-                self._read_tree(entry.id, was, seen)
-            elif entry.mode != SUBMODULE and entry != old.get(name) and entry.id not in seen:
+        for _, entry in self._new_files(tree, against, seen):
+            if entry.mode != SUBMODULE and entry.id not in seen:
                 seen.add(entry.id)
                 self._objects.read(entry.id)
+
+    def _new_files(
+        self, top: str, against: str | None, seen: set[str]
+    ) -> Iterator[tuple[str, Entry]]:
+        """With no recursion, and each folder once: a stranger's letter may be of any shape."""
+        ahead = [("", top, against)]
+        while ahead:
+            folder, tree, against = ahead.pop()
+            if tree in seen or tree == against:
+                continue
+            seen.add(tree)
+            old = self._objects.children(against) if against else {}
+            for name, entry in self._objects.children(tree).items():
+                if entry.mode == TREE:
+                    was = old[name].id if name in old and old[name].mode == TREE else None
+                    ahead.append((f"{folder}{name}/", entry.id, was))
+                elif entry != old.get(name):
+                    yield folder + name, entry
 
     def _fault(self, place: int, kind: FaultKind, said: str) -> Fault:
         commit, before = self.commits[place], self.commits[place - 1] if place else None
         subject = one_line(self._objects.commit(commit).message.partition("\n")[0], 100)
-        old = dict(self._objects.walk(before)) if before and kind == "broken" else {}
-        new = self._objects.walk(commit) if kind == "broken" else ()
+        old, new = before and self._objects.tree_id(before), self._objects.tree_id(commit)
+        files = self._new_files(new, old, set()) if kind == "broken" else ()
         return Fault(
             kind=kind,
             commit=commit,
             subject=subject,
             message=f"The commit {commit[:12]} {said}.",
             last_good=before if before and self.seals[place - 1] == "sealed" else None,
-            changes=[one_line(path) for path, entry in new if old.get(path) != entry],
+            changes=sorted(one_line(path) for path, _ in files),
         )

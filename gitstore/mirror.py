@@ -251,6 +251,9 @@ class Mirror:
             if not self._repo.contains(theirs, ours):
                 moves[f"{UNPUSHED}logs/{run_id}-{str(ours)[:7]}"] = ours
             moves[logs] = theirs
+        if (fetched := store.record_on_remote(run_id)) and fetched.home == "local":
+            store.fetched_mark(run_id).parent.mkdir(parents=True, exist_ok=True)
+            store.fetched_mark(run_id).write_text(str(difference.theirs))
         self.set_refs(moves | {store.run_ref(run_id): difference.theirs})
 
     def _set_aside(self, difference: Difference) -> dict[str, str | None]:

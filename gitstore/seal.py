@@ -54,6 +54,11 @@ class Keys(NamedTuple):
         expected = _mac(secret, commit[: found.start()]).encode()
         return "sealed" if hmac.compare_digest(expected, found[2]) else "broken"
 
+    def for_job(self, ref: str, commit: str) -> "Keys":
+        """What a worker seals that job's outcome with. It is good for nothing else."""
+        derived = [_mac(secret, f"job {ref} {commit}".encode()) for secret in self.secrets]
+        return Keys(derived[0], tuple(derived[1:])) if self.current else NO_KEYS
+
     def may_follow(self, commit: bytes) -> bool:
         """With a secret, only a sealed commit is built on. Without one, only an unsealed one."""
         return self.check(commit) == ("sealed" if self.current else "unsealed")

@@ -99,6 +99,10 @@ class Store:
     def fetch_stamp(self) -> Path:
         return self.repo.private_dir / f"fetched-{self.remote}"
 
+    def fetched_mark(self, run_id: str) -> Path:
+        """Has the tip of a local run that was fetched, and so never becomes this clone's own."""
+        return self.repo.private_dir / "fetched-runs" / run_id
+
     def fetched_at(self) -> datetime | None:
         """When the last fetch that worked began."""
         try:
@@ -297,6 +301,9 @@ class Store:
         """Whether a local run is on the remote, where it is a record that nobody works on."""
         if run.home != "local" or not self.remote:
             return False
+        with contextlib.suppress(FileNotFoundError):
+            if self.repo.contains(self.tip(run.id), self.fetched_mark(run.id).read_text()):
+                return True
         folded = self.index.get(run.id) if self.index.is_shared else None
         tip = self.on_remote(self.run_ref(run.id)) or (folded.tip if folded else None)
         return tip is not None and self.repo.contains(self.tip(run.id), tip)

@@ -10,6 +10,7 @@ from sfg.controller.cli import driving, operating
 from sfg.controller.cli.terminal import say, say_json, warn
 from sfg.controller.engine.bases import Bases
 from sfg.controller.engine.intents import Intent
+from sfg.controller.engine.sealing import insist_on_seal
 from sfg.controller.engine.sync import syncing
 from sfg.controller.github import delivery, reports, site
 from sfg.controller.github.client import Client
@@ -20,7 +21,7 @@ from sfg.reconcilers import updates
 
 
 def deliver(store: Store, run_id: str, *, comment: bool, dry_run: bool, as_json: bool) -> None:
-    stored = store.load(run_id)
+    insist_on_seal(store, stored := store.load(run_id))
     run = stored.state.run
     if not run.ended or run.base is None:
         raise SfgError(f"{run_id} has nothing to deliver: it is {run.state}.")

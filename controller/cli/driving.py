@@ -163,7 +163,7 @@ def start(
         raise SfgError(admission.why_not(record))
     # A remote run that is claimed here passes no inbox, and must still be no way round it.
     inbox = record.home if detach or record.home == "remote" else None
-    entry = signing.as_needed(store, admission.entry_for(record), inbox, key)
+    entry = signing.as_needed(store, admission.entry_for(verdict), inbox, key)
     if not entry.signature and any(s.approval and s.approval.not_requester for s in plan.stages):
         try:
             entry = signing.signed(store, entry, key)

@@ -155,7 +155,8 @@ def _decided(gate: GateView) -> list[str]:
     said = (answer and answer.choice) or "answered"
     note = f": {answer.text}" if answer and answer.text else ""
     how = f"{gate.route}, verified" if gate.verified else gate.route
-    by = f"by {gate.decided_by or 'someone'} ({how}), about {gate.subject[:7]}{note}"
+    where = f" in {gate.given_in}" if gate.given_in else ""
+    by = f"by {gate.decided_by or 'someone'}{where} ({how}), about {gate.subject[:7]}{note}"
     return [one_line(gate.id), one_line(said), one_line(by, 300)]
 
 

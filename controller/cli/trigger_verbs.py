@@ -6,6 +6,7 @@ import typer
 from typer import Argument, Option
 
 from sfg.controller.cli import parameters as p
+from sfg.controller.cli.keys import Key
 
 app = typer.Typer(help="List triggers, or fire one.", no_args_is_help=True)
 
@@ -30,10 +31,13 @@ def fire(
     run_id: p.NewId = None,
     detach: Annotated[bool, Option("--detach", help="Leave the run to a controller.")] = False,
     labels: p.Labels = None,
+    key: Key = None,
     as_json: p.Json = False,
 ) -> None:
     """Fire a trigger of any kind now, and drive its run as `sfg run` does."""
     from sfg.controller.cli import asking, triggering
 
     ask = asking.Ask(trigger, run_id, False, {}, task, goal, inputs or ())
-    triggering.fire(p.open_store(), ask, event, labels or (), detach=detach, as_json=as_json)
+    triggering.fire(
+        p.open_store(), ask, event, labels or (), detach=detach, as_json=as_json, key=key
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from sfg.catalog.catalog import Catalog
@@ -50,6 +51,7 @@ def fire(
     *,
     detach: bool,
     as_json: bool,
+    key: Path | None,
 ) -> None:
     """The trigger's id stands in the place of `ask.pipeline`."""
     from sfg.controller.cli import driving
@@ -66,13 +68,13 @@ def fire(
         is_given = ask.task is not None or ask.goal is not None or ask.inputs
         task = asking.task_of(firer.catalog, ask) if is_given else None
         verdict = firer.judge(declared, name, event, str(store.repo.user()), task)
-        driving.start(store, running, verdict, detach=detach, as_json=as_json)
+        driving.start(store, running, verdict, detach=detach, as_json=as_json, key=key)
         firer.note_firing(declared.id, name)
         if detach:
             return
         running.drive(name)
     driving.insist_on_remote(running)
-    driving.see_through(store, name, as_json, labels=labels)
+    driving.see_through(store, name, as_json, labels=labels, key=key)
 
 
 def _event(typed: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """`sfg verify RUN` and `sfg seal RUN`."""
 
+import contextlib
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
@@ -60,11 +61,12 @@ def _about(run_id: str, fault: Fault) -> Iterator[str]:
         named, more = fault.changes[:_MOST_FILES], len(fault.changes[_MOST_FILES:])
         yield f"  It writes {listing([*named, f'{more} more'] if more else named)}."
     if fault.kind == "broken" and fault.last_good:
-        yield f"  `sfg seal {run_id} --restore` goes back to the commit before it."
+        yield f"  `sfg seal {run_id} --restore` goes back to the last sealed commit."
 
 
 def _row(said: Signoff) -> list[str]:
     proof = "does not hold" if said.problem else PROOFS[said.proof]
+    proof += f", in {one_line(said.given_in)}: no approval of this run" if said.given_in else ""
     return [*(one_line(text, 80) for text in (said.gate, said.answer, said.by or "")), proof]
 
 
@@ -75,7 +77,7 @@ def seal(store: Store, run_id: str, *, restore: bool = False, as_json: bool) -> 
     found, key = audit(store, run_id, keys), key_id(keys.current)
     is_due = restore or not found.sealed or found.keys[-1] != key
     if is_due:
-        good = store.load(run_id, _to_restore(found) if restore else _to_seal(found))
+        good = store.load(run_id, _to_restore(store, found) if restore else _to_seal(found))
         if not restore and store.is_held(good.state.run):
             raise SfgError(f"A controller holds {run_id}. Stop it, or wait for the run.")
         if store.is_published(good.state.run):
@@ -98,11 +100,20 @@ def _to_seal(found: Audit) -> str:
     return found.tip
 
 
-def _to_restore(found: Audit) -> str:
+def _to_restore(store: Store, found: Audit) -> str:
     if found.first_bad is None:
         raise SfgError(f"No commit of {found.run} is bad, so there is nothing to undo.")
     if found.first_bad.kind == "damaged":
         raise SfgError(f"{found.first_bad.message} Fetch the run into a new clone.")
     if found.first_bad.last_good is None:
         raise SfgError(f"No seal of {found.run} holds here, so there is nothing to go back to.")
-    return found.first_bad.last_good
+    # A forgery may follow an early commit, and have the true tip as a further parent.
+    good, keys = found.first_bad.last_good, sealing_keys()
+    later = store.repo.git.text(
+        "rev-list", "--topo-order", "--ancestry-path", f"{good}..{found.tip}"
+    )
+    for commit in later.split():
+        with contextlib.suppress(SfgError):
+            if keys.may_follow(store.objects.commit(commit).read_raw()):
+                return store.load(found.run, commit).tip
+    return good

@@ -36,22 +36,30 @@ def _refusing() -> Iterator[None]:
 class Forked:
     """A run that a fork of that home may build on. If it may not, this raises `CannotForkError`."""
 
-    def __init__(self, store: Store, sync: Sync, fork: Fork, home: Home) -> None:
+    def __init__(
+        self, store: Store, sync: Sync, fork: Fork, home: Home, *, is_preview: bool
+    ) -> None:
         self._store, self._sync, self._fork, self._home = store, sync, fork, home
         with _refusing():
-            record = store.record(fork.run)
+            sync.fetch_archived(fork.run)
+            # From the run's own commit: an entry of the index has no seal.
+            tip = store.tip(fork.run)
+            record = store.load(fork.run).state.run if tip else store.record(fork.run)
             # The same words whether or not a local run has that id here, so that clones agree.
             if home == "remote" and (record is None or record.home == "local"):
                 raise SfgError(
                     f"{store.remote} has no remote run `{fork.run}`. A local run's fork stays "
                     "local: use `sfg fork` in the clone that has it."
                 )
-            sync.fetch_archived(fork.run)
             stored = store.load(fork.run)
             if stored.state.run.base is None:
                 raise SfgError(f"{fork.run} never started, so it has nothing to share.")
-            if why := distrust(store, stored, sealing_keys()):
-                raise SfgError(f"{fork.run} cannot be built on. {why}")
+            keys = sealing_keys()
+            if (keys.current or not is_preview) and (why := distrust(store, stored, keys)):
+                way = " `--detach` leaves it to a controller." * (
+                    home == "remote" and not keys.current
+                )
+                raise SfgError(f"{fork.run} cannot be built on. {why}{way}")
             self._was, self._state = store.plan(stored), self._before_updates(stored)
         self.run, self._is_updated = self._state.run, self._state is not stored.state
 

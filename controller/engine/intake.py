@@ -6,7 +6,7 @@ import time
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -47,6 +47,8 @@ class Verdict(NamedTuple):
     plan: Plan | None = None
     shared: RunState | None = None
     """What a fork begins with."""
+    asked: dict[str, Any] | None = None
+    """A fork's request as it was written. Nobody should sign what it inherits, unseen."""
 
 
 class Intake:
@@ -152,7 +154,9 @@ class Intake:
         asked, forked, report = submission.request, None, Report()
         if asked and asked.fork and not asked.cancel:
             try:
-                forked = Forked(self._store, self._sync, asked.fork, home)
+                # What has no commit yet goes to the inbox, and is judged again from there.
+                is_preview = for_others and home == "remote" and origin.commit is None
+                forked = Forked(self._store, self._sync, asked.fork, home, is_preview=is_preview)
                 submission = forked.completed(submission)
                 commit = commit if asked.pipeline else forked.catalog_commit(commit)
                 plan = forked.plan(submission, self.catalog, commit, report)
@@ -171,13 +175,13 @@ class Intake:
         run = request.admit(arrived, submission, facts)
         if run.state != "queued" or facts.plan is None:
             return Verdict(run)
-        if forked is None:
+        if forked is None or asked is None:
             return Verdict(run, facts.plan)
         is_new = not has_started(self._store.record(run.id))
         for remark in forked.remarks(run, facts.plan) if is_new else ():
             self._observer.notice(remark)
         state = forked.taken_over(run, facts.plan)
-        return Verdict(state.run, facts.plan, state)
+        return Verdict(state.run, facts.plan, state, asked.written())
 
     def _facts(
         self, run: RunRecord, asked: Request, plan: Plan, forked: Forked | None, *, is_ours: bool
@@ -212,7 +216,7 @@ class Intake:
         self._sync.in_batches(steps, self._commit)
 
     def _step(self, verdict: Verdict, letters: Sequence[Letter]) -> Step | None:
-        store, (run, plan, shared) = self._store, verdict
+        store, (run, plan, shared, _) = self._store, verdict
         if (earlier := store.record(run.id)) is not None:
             if earlier.state != "rejected":
                 raise LostRaceError(f"There is a run `{run.id}` already.")

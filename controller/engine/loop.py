@@ -22,7 +22,7 @@ from sfg.controller.engine.intake import Intake
 from sfg.controller.engine.intents import Forge, Intent, Intents
 from sfg.controller.engine.observer import Observer
 from sfg.controller.engine.salvage import clear_abandoned
-from sfg.controller.engine.sealing import Doubts, is_vouched_for, missing_secret
+from sfg.controller.engine.sealing import Doubts, missing_secret, vouched_for
 from sfg.controller.engine.slots import Slots
 from sfg.controller.engine.sync import Sync, syncing
 from sfg.gitstore import erased
@@ -205,8 +205,11 @@ class Controller:
             self._observer.notice(problem)
         ours = [run for run in self._runs.values() if self._only in (None, run.id)]
         handed, self._handed = self._handed, []
-        for intent in [*handed, *(i for forge in self.forges for i in forge.exchange(ours))]:
+        shown = vouched_for(self._store, ours)
+        for intent in [*handed, *(i for forge in self.forges for i in forge.exchange(shown))]:
             intents.setdefault(intent.entry.run, []).append(intent)
+        for run_id in {r.id for r in ours if r.awaits_delivery} - {r.id for r in shown}:
+            self._observer.notice(f"{run_id} is not delivered: no seal holds. See `sfg verify`.")
         now = datetime.now(UTC)
         self._purged_today = erased.spent_today(self._store, now)
         asked_of = [run_id for run_id in intents if run_id not in unreadable]
@@ -311,7 +314,7 @@ class Controller:
         today = str(day_of(datetime.now(UTC)))
         days = (run.totals.by_day for run in self._runs.values() if run.id != driver.run.id)
         teachers = (run for run in self._runs.values() if run.recipes)
-        believed = (run for run in teachers if is_vouched_for(self._store, run.id))
+        believed = vouched_for(self._store, teachers)
         is_willing = not self.stopping and driver.run.id not in self._unfit
         return Room(
             may_work=is_willing and (driver.held or place < self._limits.runs),

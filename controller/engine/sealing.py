@@ -1,7 +1,12 @@
 """Which runs a controller believes, given the secrets that it has."""
 
+import contextlib
+from collections.abc import Iterable
+
+from sfg.catalog.errors import SfgError
 from sfg.catalog.names import SIGNING_SECRET
 from sfg.controller.engine.personal import sealing_keys
+from sfg.gitstore.records import RunRecord
 from sfg.gitstore.store import Store, Stored
 
 
@@ -15,12 +20,26 @@ def missing_secret(store: Store) -> str | None:
     return None
 
 
-def is_vouched_for(store: Store, run_id: str) -> bool:
-    """Whether what the run's record says may reach another run."""
-    keys, tip = sealing_keys(), store.tip(run_id)
-    if keys.current is None:
-        return True
-    return tip is not None and keys.may_follow(store.objects.commit(tip).read_raw())
+def vouched_for(store: Store, runs: Iterable[RunRecord]) -> list[RunRecord]:
+    """The records that may reach another run, a forge or a receiver of notifications."""
+    if not (runs := list(runs)) or (keys := sealing_keys()).current is None:
+        return runs
+
+    def holds(run: RunRecord) -> bool:
+        with contextlib.suppress(SfgError):
+            if (tip := store.tip(run.id)) and keys.may_follow(store.objects.commit(tip).read_raw()):
+                return store.record_at(run.id, tip) == run  # A fetch may have come in between.
+        return False
+
+    return list(filter(holds, runs))
+
+
+def insist_on_seal(store: Store, stored: Stored) -> None:
+    """Before a verb passes on what a run says. Without the secret, nothing can be known."""
+    from sfg.gitstore.audit import distrust
+
+    if (keys := sealing_keys()).current and (why := distrust(store, stored, keys)):
+        raise SfgError(f"{stored.state.run.id} cannot be built on. {why}")
 
 
 class Doubts:

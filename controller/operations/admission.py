@@ -12,6 +12,8 @@ from sfg.catalog.plan import Plan
 from sfg.catalog.reasons import Reason, advice_for
 from sfg.catalog.submission import Submission, from_node
 from sfg.controller.engine.environment import known_secrets
+from sfg.controller.engine.intake import Verdict
+from sfg.controller.engine.sealing import insist_on_seal
 from sfg.gitstore.records import RequestEntry, RunRecord
 from sfg.gitstore.store import Store
 
@@ -58,7 +60,9 @@ def plan_of(store: Store, run_id: str) -> Plan:
 
 def again(store: Store, run_id: str) -> dict[str, Any]:
     """A request for the same pipeline file, with the stored task and budgets, and no grants."""
-    plan, asked = plan_of(store, run_id), store.load(run_id).state.run.request or {}
+    plan, stored = plan_of(store, run_id), store.load(run_id)
+    insist_on_seal(store, stored)
+    asked = stored.state.run.request or {}
     carried = {
         key: value
         for key, value in asked.items()
@@ -73,6 +77,6 @@ def why_not(refused: RunRecord) -> str:
     return f"The run cannot start ({refused.reason}):\n{refused.message}{advice}"
 
 
-def entry_for(judged: RunRecord) -> RequestEntry:
-    request = judged.request or {}
-    return RequestEntry(run=judged.id, request=request, catalog_commit=judged.catalog_commit)
+def entry_for(verdict: Verdict) -> RequestEntry:
+    run, request = verdict.run, verdict.asked or verdict.run.request or {}
+    return RequestEntry(run=run.id, request=request, catalog_commit=run.catalog_commit)

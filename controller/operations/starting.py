@@ -120,7 +120,7 @@ def preflight(caller: Caller, args: Work) -> dict[str, Any]:
     """Tell whether start_run would be admitted, and whether this machine has the programs, keys
     and secrets that it needs. Nothing is started, and no key is tried."""
     with in_step(caller) as sync:
-        run, plan, _ = _judge(caller, sync, admission.fresh_id(args.pipeline), args.request())
+        run, plan, *_ = _judge(caller, sync, admission.fresh_id(args.pipeline), args.request())
     if plan is None:
         return {
             "ok": False,
@@ -150,11 +150,11 @@ def _start(caller: Caller, request: dict[str, Any], terms: Terms) -> dict[str, A
         name = terms.id or admission.fresh_id(request["pipeline"])
         if admission.is_taken(store, name):
             raise SfgError(f"There is a run `{name}` already. Choose another `id`.")
-        run, plan, _ = _judge(caller, sync, name, request | given, for_others=True)
+        run, plan, *_ = verdict = _judge(caller, sync, name, request | given, for_others=True)
         if plan is None:
             raise SfgError(admission.why_not(run) + _aside(caller))
         mark_if_safe(store, sync)
-    return calling.post(caller, admission.entry_for(run), [run.catalog_commit], run.home)
+    return calling.post(caller, admission.entry_for(verdict), [run.catalog_commit], run.home)
 
 
 def refuse_authority(given: dict[str, Any], budget: Budget) -> None:

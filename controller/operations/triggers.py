@@ -119,12 +119,12 @@ def fire_trigger(caller: Caller, args: Firing) -> dict[str, Any]:
     with starting.in_step(caller) as sync:
         firer = Firer(store, sync, Intake(store, sync, calling.Notices()))
         declared, name = firer.live(args.id), admission.fresh_id(args.id)
-        run, plan, _ = firer.judge(declared, name, None, str(author_of(caller)), task)
+        run, plan, *_ = verdict = firer.judge(declared, name, None, str(author_of(caller)), task)
         if plan is None:
             raise SfgError(admission.why_not(run))
         if not calling.is_person(caller):
             starting.refuse_authority(run.request or {}, firer.catalog.manifest.budget)
         firer.get_ready()
-        posted = calling.post(caller, admission.entry_for(run), [run.catalog_commit], run.home)
+        posted = calling.post(caller, admission.entry_for(verdict), [run.catalog_commit], run.home)
         firer.note_firing(declared.id, name)
     return posted

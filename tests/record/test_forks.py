@@ -104,6 +104,8 @@ def test_a_shared_signature_stays_one_for_the_original(project):
     project.sfg("fork", "r", "--from", "s2", "--id", "f")
     (said,) = project.json("verify", "f")["decisions"]
     assert (said["proof"], said["given_in"], said["problem"]) == ("signature", "r", None)
+    assert "signed, in r: no approval of this run" in project.sfg("verify", "f").stdout
+    assert "by ada@example.com in r (inbox" in project.sfg("status", "f").stdout
 
 
 def test_another_clone_forks_a_folded_run_and_nothing_local_leaves(team, project):

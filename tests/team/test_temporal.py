@@ -8,6 +8,11 @@ import subprocess
 import pytest
 from temporalio.client import Client
 
+from sfg.controller.engine.temporal.parcels import pack_outcome, result_ref
+from sfg.gitstore.records import Usage
+from sfg.gitstore.repository import Repository
+from sfg.gitstore.seal import Keys
+from sfg.reconcilers.messages import Outcome
 from support.model import KEY, Reply, call, emit
 from support.project import PATH, chain, is_running, need, until
 
@@ -148,10 +153,25 @@ def test_a_cancel_reaches_the_stage_on_the_worker_of_its_queue(team, project, te
     assert "sfg-home-gpu" in project.sfg("diff", "r", "s1").stdout
 
 
+def test_an_outcome_that_is_planted_gets_into_no_sealed_run(team, project):
+    project.env["SFG_SIGNING_SECRET"] = "a-secret-that-only-the-controller-has"
+    team.request(chain("touch genuine"))
+    controller, origin = project.start("reconcile"), team.origin
+    until(lambda: team.refs("refs/sfg/jobs"))
+    job = origin.git("rev-parse", ref := team.refs("refs/sfg/jobs")[0])
+    objects, claimed = Repository(origin.path).objects, Outcome(state="succeeded")
+    forged = pack_outcome(objects, job, claimed, Usage(), Keys("a guess"))
+    origin.git("update-ref", result_ref(ref, job), forged)
+    worker(team, "worker", SFG_SIGNING_SECRET="")
+    assert (controller.wait(120), team.attempts("s1")) == (0, ["failed", "succeeded"])
+    assert "lacks the job's seal" in str(project.stored("stages/s1/stage.json"))
+
+
 def test_what_a_worker_finishes_after_its_controller_died_is_not_done_again(team, project):
     tally = project.signal_file("tally")
     team.request(chain(f"{project.blocking()}; echo once >> {tally}"))
     worker(team, "worker")
+    project.env["SFG_SIGNING_SECRET"] = "a-secret-that-only-the-controller-has"
     controller = project.start("reconcile")
     project.await_blocked()
     controller.kill()

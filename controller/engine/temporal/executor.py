@@ -20,6 +20,7 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.reasons import Reason
 from sfg.catalog.text import one_line
 from sfg.controller.engine.executor import News
+from sfg.controller.engine.personal import sealing_keys
 from sfg.controller.engine.temporal import parcels
 from sfg.controller.engine.temporal.dispatcher import Dispatcher, trouble_with
 from sfg.controller.engine.temporal.workflow import (
@@ -93,7 +94,8 @@ class TemporalExecutor:
             parcels.pack_job(self._store, self._run_id, start),
         )
         queue = start.definition.queue or settings.queue
-        self._launch(attempt, Ticket(ref, commit, queue, settings.heartbeat_seconds))
+        key = sealing_keys().for_job(ref, commit).current
+        self._launch(attempt, Ticket(ref, commit, queue, settings.heartbeat_seconds, key))
 
     def salvage(self, stage: StageRecord) -> None:
         """Its worker may well have finished, and then nothing is lost."""
@@ -179,7 +181,8 @@ class TemporalExecutor:
 
     def _fetch(self, git_dir: Path, ref: str, job: str) -> tuple[Outcome, Usage] | None:
         store = Store(Repository(git_dir))  # One for each thread.
-        return parcels.fetch_outcome(store, self._remote, parcels.result_ref(ref, job))
+        keys = sealing_keys().for_job(ref, job)
+        return parcels.fetch_outcome(store, self._remote, parcels.result_ref(ref, job), keys)
 
     async def _send(self, update: Update) -> None:
         """Those that are started together go in one push."""

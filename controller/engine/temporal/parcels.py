@@ -10,10 +10,12 @@ import msgspec
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.plan import Plan, Stage
+from sfg.catalog.reasons import Reason
 from sfg.gitstore.codec import read_record
 from sfg.gitstore.objects import TREE, Entry, Objects
 from sfg.gitstore.records import RunRecord, RunState, Usage
 from sfg.gitstore.remote import Remote
+from sfg.gitstore.seal import Keys
 from sfg.gitstore.store import Store, Stored
 from sfg.reconcilers.messages import Outcome, Start
 from sfg.reconcilers.updates import as_recheck
@@ -73,7 +75,7 @@ def fetch_job(store: Store, remote: Remote, ref: str, commit: str) -> Job:
     return Job(run, plan, start)
 
 
-def pack_outcome(objects: Objects, job: str, outcome: Outcome, usage: Usage) -> str:
+def pack_outcome(objects: Objects, job: str, outcome: Outcome, usage: Usage, keys: Keys) -> str:
     files: dict[str, Entry | bytes] = {_OUTCOME: msgspec.json.encode(outcome)}
     files[_USAGE] = msgspec.json.encode(usage)
     files |= {f"logs/{name}": Entry(blob) for name, blob in outcome.logs.items()}
@@ -81,13 +83,19 @@ def pack_outcome(objects: Objects, job: str, outcome: Outcome, usage: Usage) -> 
     files |= {name: Entry(tree, TREE) for name, tree in trees.items() if tree}
     parents = [job, *filter(None, [outcome.snapshot])]
     subject = f"The attempt is {outcome.state}"
-    return objects.write_commit(objects.write_tree(files), parents, subject, datetime.now(UTC))
+    tree = objects.write_tree(files)
+    return objects.write_commit(tree, parents, subject, datetime.now(UTC), seal=keys.sealed)
 
 
-def fetch_outcome(store: Store, remote: Remote, ref: str) -> tuple[Outcome, Usage] | None:
-    """None if no worker has pushed one."""
+def fetch_outcome(
+    store: Store, remote: Remote, ref: str, keys: Keys
+) -> tuple[Outcome, Usage] | None:
+    """None if no worker has pushed one. Anyone may have pushed one without the job's seal."""
     if (commit := remote.tips(ref).get(ref)) is None:
         return None
     remote.fetch([ref])
+    if keys.current and not keys.may_follow(store.objects.commit(commit).read_raw()):
+        said = "Its outcome lacks the job's seal. It is forged, or the worker needs a newer sfg."
+        return Outcome(state="failed", reason=Reason.WORKER_LOST, message=said), Usage()
     outcome = read_record(store.objects, commit, _OUTCOME, Outcome, ref)
     return outcome, read_record(store.objects, commit, _USAGE, Usage, ref)

@@ -46,6 +46,7 @@ from sfg.gitstore.records import Usage
 from sfg.gitstore.refs import Update
 from sfg.gitstore.remote import MissingRefError, RefusedError, Remote, RemoteError
 from sfg.gitstore.repository import Repository
+from sfg.gitstore.seal import Keys
 from sfg.gitstore.standing import UNPUSHED
 from sfg.gitstore.store import Store
 from sfg.gitstore.trees import CommitTree
@@ -188,7 +189,9 @@ class _Shift:
             desk = Desk(_home(repo), run.id, holder.lease.holder)
             try:
                 outcome = _refusal(job) or self._run(repo, desk, job, manifest)
-                commit = parcels.pack_outcome(store.objects, ticket.commit, outcome, self._usage)
+                commit = parcels.pack_outcome(
+                    store.objects, ticket.commit, outcome, self._usage, Keys(ticket.key)
+                )
                 self._hand_back(store, remote, commit)
             finally:
                 workspace.clear(repo, desk)

@@ -29,6 +29,8 @@ class Ticket:
     commit: str
     queue: str
     heartbeat_seconds: float
+    key: str | None = None
+    """To seal the outcome with, where runs are sealed."""
 
 
 @dataclass(frozen=True)
