@@ -23,8 +23,11 @@ class Bases:
             return self._watched
         if self._is_local:
             return self._repo.resolve(name)
+        short = name.removeprefix(f"{self._store.remote}/")
+        # Git would prefer a tag of that name, which a branch's protection does not cover.
+        branches = [f"refs/heads/{short}"] * self._store.watched_layout().has_approvers
         with self._sync.reaching() as mirror:
-            if found := mirror.resolve(name.removeprefix(f"{self._store.remote}/")):
+            if found := next(filter(None, map(mirror.resolve, [*branches, short])), None):
                 return found
         own = None if name.startswith("refs/") else self._repo.resolve(name)
         return own if own and self._repo.contains(self._watched, own) else None

@@ -65,6 +65,19 @@ def test_a_run_that_poses_as_local_is_not_run_once_it_leaves_the_remote(team, pr
     assert (ada.git("rev-parse", RUN), ran.exists()) == (forged, False)
 
 
+def test_no_tag_stands_in_for_a_branch_and_a_signed_order_finds_a_folded_run(team, project, person):
+    project.settings["keep_runs"] = 1
+    team.request(chain("touch a"), base="main")
+    main = team.origin.git("rev-parse", "main")
+    team.origin.git("tag", "main", team.origin.git("commit-tree", "-m", "Mine", "main^{tree}"))
+    project.sfg("reconcile")
+    assert project.stored("run.json")["base"] == main
+    project.sfg("run", "p")
+    assert RUN not in team.refs()
+    person().sfg("retry", "r", "s1")
+    assert "ada@x asked to retry s1" in project.sfg("reconcile").stdout
+
+
 def test_github_hears_nothing_of_a_forged_run(github, team, project):
     project.env["SFG_SIGNING_SECRET"] = SECRET
     team.request(chain("touch a"))

@@ -1,4 +1,4 @@
-"""All that Temporal sees: a workflow for each attempt, with names, commit ids and numbers."""
+"""All that Temporal sees: a workflow for each attempt, with names, ids, numbers and its key."""
 
 import asyncio
 import logging
