@@ -98,10 +98,6 @@ class Catalog:
         given = root.at("packs").child(name) if root.child("packs") else None
         return pack.read_pack(self.tree, name, given or Node.of({}, root.path), report)
 
-    def is_named_as(self, kind: Kind, path: str) -> bool:
-        pattern: str = getattr(self.manifest.catalog.patterns, kind)
-        return fnmatch.fnmatchcase(_folded(path.rpartition("/")[2]), _folded(pattern))
-
     def document(self, path: str, kind: str, report: Report) -> Node | None:
         if path not in self._documents:
             own = Report()

@@ -64,7 +64,7 @@ class Scan(Model):
     evals: RepoPaths = ()
     datasets: RepoPaths = ()
     patterns: Patterns = Field(default_factory=Patterns)
-    exclude: RepoPaths = ()
+    exclude: RepoPaths = Field((), description="Paths to leave out.")
 
 
 def _cache_paths(paths: tuple[str, ...]) -> tuple[str, ...]:
@@ -149,16 +149,16 @@ class Concurrency(Model):
     """How much one controller does at once."""
 
     runs: Count = 3
-    stages: Count = 4
+    stages: Count = Field(4, description="Counted across its runs.")
 
 
 class Budget(Model):
     """Spending limits. Tokens count only where their price is unknown."""
 
     run_usd: Amount = 10
-    daily_usd: Amount = 50
+    daily_usd: Amount = Field(50, description="For all runs in a UTC day.")
     run_tokens: Count = 5_000_000
-    daily_tokens: Count = 25_000_000
+    daily_tokens: Count = Field(25_000_000, description="For all runs in a UTC day.")
 
 
 class Retries(Model):
@@ -184,7 +184,7 @@ class Sync(Model):
 class Temporal(Model):
     """Temporal's own variables and profiles win over these, and give its credentials."""
 
-    address: Text = "localhost:7233"
+    address: Text = Field("localhost:7233", description="As HOST:PORT.")
     namespace: Text = "default"
     queue: Label = Field("sfg", description="The task queue of stages that name none.")
     heartbeat_seconds: Annotated[Amount, Field(ge=2, le=3_600)] = Field(
@@ -204,21 +204,31 @@ class Manifest(Model):
     version: Literal[1] = 1
     model: ModelName | None = Field(None, description="The default model, as provider/name.")
     agent: HostName = Field("builtin", description="The default host for agent stages.")
-    providers: dict[str, Provider] = Field(default_factory=dict)
+    providers: dict[str, Provider] = Field(
+        default_factory=dict, description="Model servers beside the well-known ones."
+    )
     catalog: Scan = Field(default_factory=Scan)
     branch: BranchName | None = Field(None, description="The watched branch. Default: HEAD.")
-    ref_prefix: Annotated[str, matching(REF_PREFIX_PATTERN, "like refs/sfg/")] = REF_PREFIX
+    ref_prefix: Annotated[str, matching(REF_PREFIX_PATTERN, "like refs/sfg/")] = Field(
+        REF_PREFIX, description="Where sfg's refs are."
+    )
     worktree: WorktreeSettings = Field(default_factory=WorktreeSettings)
     concurrency: Concurrency = Field(default_factory=Concurrency)
     budget: Budget = Field(default_factory=Budget)
     retries: Retries = Field(default_factory=Retries)
-    hosts: dict[HostName, HostSettings] = Field(default_factory=dict)
-    routing: Routing = Field(default_factory=Routing)
+    hosts: dict[HostName, HostSettings] = Field(
+        default_factory=dict, description="Each host's settings."
+    )
+    routing: Routing = Field(
+        default_factory=Routing, description="Hosts and models by stage and role."
+    )
     packs: dict[str, Any] = Field(default_factory=dict, description="Each pack's settings.")
     project_context: Flag = Field(False, description="Give agents AGENTS.md or CLAUDE.md.")
-    sandbox: Sandbox = "auto"
+    sandbox: Sandbox = Field("auto", description="`auto` uses it where it works.")
     secret_scan: SecretScan = Field(default_factory=SecretScan)
-    isolation: Literal["worktree", "in-place"] = "worktree"
+    isolation: Literal["worktree", "in-place"] = Field(
+        "worktree", description="`in-place` uses your checkout."
+    )
 
     remote: Annotated[str, matching(REMOTE_PATTERN, "a git remote's name, like origin")] | None = (
         Field(None, description="Where state is shared. Without it, nothing is fetched or pushed.")
@@ -228,9 +238,11 @@ class Manifest(Model):
     notify: Receivers = Field((), description="Who is told of gates, and of runs that end.")
     keep_runs: Count = Field(200, description="Older finished runs fold into the archive.")
     retention: Retention = Field(default_factory=Retention)
-    inbox: Literal["open", "signed", "off"] = "open"
+    inbox: Literal["open", "signed", "off"] = Field(
+        "open", description="Which uncommitted intents count."
+    )
     approvers: ApproversOrPath | None = Field(None, description="Only their decisions count.")
-    executor: Literal["local", "temporal"] = "local"
+    executor: Literal["local", "temporal"] = Field("local", description="Where attempts run.")
     temporal: Temporal = Field(default_factory=Temporal)
 
     @field_validator("providers")

@@ -86,12 +86,12 @@ class Request(Model):
     ) = Field(None, description="A task, or a task's id or path.")
     base: Text | None = Field(None, description="The code to start from. Default: this commit.")
     branch: BranchName | None = Field(None, description="Where the result goes. Default: sfg/<id>.")
-    budget_usd: Amount | None = None
+    budget_usd: Amount | None = Field(None, description="Default: the manifest's `budget.run_usd`.")
     budget_tokens: Count | None = Field(None, description="For models with no known price.")
     budget_minutes: Amount | None = Field(None, description="A cap on the run's working time.")
     allow_stages: Texts = Field((), description="Grants these consequential stages.")
     generation: Annotated[Count, Field(lt=10**9)] = Field(1, description="Raise it to run again.")
-    cancel: Flag = False
+    cancel: Flag = Field(False, description="Cancels each unfinished generation.")
     runs_on: Labels = Field((), description="Labels that its controller must carry.")
     deliver: Literal["pull-request", "comment"] | None = Field(None, description="On GitHub.")
     issue: Annotated[Count, BeforeValidator(_issue_number)] | None = Field(
@@ -115,9 +115,11 @@ class Request(Model):
 class DecisionFile(Model):
     """`runs/<name>.decision.yaml`: a person's answer to one gate."""
 
-    run: Text
+    run: Text = Field(description="The run's id.")
     gate: Text = Field(description="As `sfg status` prints it.")
-    subject: Annotated[str, matching(r"[0-9a-fA-F]{7,40}", "a commit id of 7 digits or more")]
+    subject: Annotated[str, matching(r"[0-9a-fA-F]{7,40}", "a commit id of 7 digits or more")] = (
+        Field(description="The code commit that was reviewed.")
+    )
     answer: Any = Field(description="approve, reject, text or a structure, as the gate asks.")
-    note: str | None = None
+    note: str | None = Field(None, description="Why. The next attempt is told.")
     signature: str | None = Field(None, description="As `sfg answer --write` makes it.")

@@ -33,15 +33,21 @@ class Condition(Model):
 class Route(Model):
     """A forward edge, or with `type: loop` a way to send work back."""
 
-    to: Text
+    to: Text = Field(description="A stage's id.")
     on: Annotated[
         tuple[Ending, ...], BeforeValidator(listed, json_schema_input_type=Ending | list[Ending])
-    ] = Field(("succeeded",), min_length=1)
-    condition: Condition | None = Field(None, alias="if")
+    ] = Field(("succeeded",), min_length=1, description="The endings that lead along it.")
+    condition: Condition | None = Field(
+        None, alias="if", description="A test of the stage's payload."
+    )
     type: Literal["loop"] | None = None
-    max_replays: Count | None = None
-    on_max_replays: Literal["require_continue", "wait_for_human"] | None = None
-    replay_session: Literal["resume", "new_session"] | None = None
+    max_replays: Count | None = Field(None, description="How often a loop may send work back.")
+    on_max_replays: Literal["require_continue", "wait_for_human"] | None = Field(
+        None, description="Past that: fail, or open a gate."
+    )
+    replay_session: Literal["resume", "new_session"] | None = Field(
+        None, description="Whether an agent's conversation goes on."
+    )
 
     @model_validator(mode="after")
     def _keys_fit_the_type(self) -> Self:

@@ -96,7 +96,9 @@ class VerdictRule(Model):
     """The payload's `status` is PASS, WARN, FAIL or ESCALATE, and only the first two advance."""
 
     repair: Names = Field((), description="Where a FAIL may go back to. The first is the default.")
-    max_repairs: Annotated[int, Field(strict=True, ge=0, le=100)] = 2
+    max_repairs: Annotated[int, Field(strict=True, ge=0, le=100)] = Field(
+        2, description="How often a FAIL may send work back."
+    )
     escalate_to: Name | None = Field(None, description="The `on_call` stage that gives a ruling.")
     pass_if: Condition | None = Field(None, description="What a PASS or a WARN must also say.")
 
@@ -109,29 +111,33 @@ class Body(Model):
     system_prompt: Text | None = Field(None, description="Makes this an agent stage.")
     run: Text | None = Field(None, description="Makes this a command stage, run by `sh -e`.")
     ask: Text | None = Field(None, description="Makes this a question for a person.")
-    io: Io | None = None
-    model: ModelName | None = None
-    agent: HostName | None = None
+    io: Io | None = Field(None, description="Schemas of the payloads that it takes and gives.")
+    model: ModelName | None = Field(None, description="As provider/name.")
+    agent: HostName | None = Field(None, description="The host that runs it.")
     timeout_ms: Count = Field(3_600_000, description="Wall-clock limit for each attempt.")
     secrets: Annotated[
         tuple[Annotated[Grant, BeforeValidator(_grant, json_schema_input_type=str | Grant)], ...],
         BeforeValidator(listed),
-    ] = ()
+    ] = Field((), description="The controller's variables that it may have.")
     keep: Globs = Field((), description="Ignored files to hand on to later stages.")
-    requires: tuple[Requirement, ...] = ()
-    gate_kinds: Annotated[tuple[QuestionKind, ...], BeforeValidator(listed)] = ()
-    verify: tuple[Check, ...] = Field((), min_length=1)
+    requires: tuple[Requirement, ...] = Field((), description="Programs that must be on PATH.")
+    gate_kinds: Annotated[tuple[QuestionKind, ...], BeforeValidator(listed)] = Field(
+        (), description="The questions that it may ask a person."
+    )
+    verify: tuple[Check, ...] = Field(
+        (), min_length=1, description="Checks that the controller runs."
+    )
     consequential: Flag = Field(False, description="Starts only on a grant.")
 
     role: Name | None = Field(None, description="Its brief, roles/ROLE.md, joins the prompt.")
-    skill: Name | None = None
+    skill: Name | None = Field(None, description="A SKILL.md that joins the prompt.")
     mcp: Annotated[Texts, AfterValidator(_unique)] = Field((), description="From .mcp.json.")
     hosts: Annotated[
         tuple[Placed, ...], BeforeValidator(listed), AfterValidator(_each_with_a_host)
     ] = Field((), description="Run once on each.")
-    project_context: Flag | None = None
+    project_context: Flag | None = Field(None, description="Give it AGENTS.md or CLAUDE.md.")
     writes: Writes | None = Field(None, description="The only paths that it may change.")
-    sandbox: Sandbox | None = None
+    sandbox: Sandbox | None = Field(None, description="Default: the manifest's.")
     network: Flag = Field(True, description="False cuts it off, and so needs the sandbox.")
     queue: Label | None = Field(None, description="With Temporal: the workers that may run it.")
 
@@ -148,10 +154,12 @@ class Body(Model):
 class Wiring(Model):
     entry: Flag = Field(False, description="Marks a stage that starts the run.")
     on_call: Flag = Field(False, description="Runs only when another stage escalates to it.")
-    route: tuple[Route, ...] = Field((), min_length=1)
+    route: tuple[Route, ...] = Field((), min_length=1, description="What follows it.")
     replay_safe: Flag = Field(True, description="False keeps the stage out of every loop.")
     clone_cap: Count | None = Field(None, description="The most clones that it may ask for.")
-    clone_mode: Literal["parallel", "sequential"] | None = None
+    clone_mode: Literal["parallel", "sequential"] | None = Field(
+        None, description="Whether each clone starts from the last."
+    )
     allow_empty: Flag = Field(False, description="The Join goes on with no clones.")
     allow_failures: Flag = Field(False, description="The Join goes on though clones failed.")
     on_verify_fail: Recovery | None = None

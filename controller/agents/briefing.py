@@ -7,9 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from sfg.catalog import briefs, grants, mcp
+from sfg.catalog import briefs, grants
 from sfg.catalog.agent import Agent
-from sfg.catalog.errors import SfgError
 from sfg.catalog.reasons import Reason
 from sfg.controller.agents import settings, wire
 from sfg.controller.agents.caller import Registry
@@ -83,21 +82,10 @@ def _others(agent: Agent, registry: Registry) -> dict[str, Offer]:
 
 
 def _attached(job: Job, root: Path, name: str, granted: tuple[str, ...]) -> wire.Attached:
-    own = personal.load()
-    try:
-        server = own.servers.get(name) or mcp.project_server(job.catalog, name)
-        server = server.filled(job.env | settings.for_servers() | own.secrets)
-        if not (cwd := (root / (server.cwd or ".")).resolve()).is_relative_to(root):
-            raise SfgError(f"Its `cwd`, {server.cwd}, is outside the project.")
-    except KeyError as unset:
-        message = (
-            f"The MCP server {name} needs ${{{unset.args[0]}}}. Store it with `sfg secrets set`, "
-            "or set it and list it in SFG_MCP_ENV_ALLOW."
-        )
-        raise AttemptError(Reason.MISSING_SECRET, message) from None
-    except SfgError as error:
-        message = f"The MCP server {name} cannot start. {error}"
-        raise AttemptError(Reason.MCP_FAILED, message) from None
+    values = job.env | settings.for_servers() | personal.load().secrets
+    fix = "Store it with `sfg secrets set`, or set it and list it in SFG_MCP_ENV_ALLOW."
+    server = equipment.server(job, name, root, values, fix)
+    cwd = (root / (server.cwd or ".")).resolve()
     known = None
     with contextlib.suppress(OSError, msgspec.MsgspecError):
         if time.time() - (file := _listing(job, name)).stat().st_mtime < _LISTING_SECONDS:

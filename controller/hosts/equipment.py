@@ -95,26 +95,26 @@ def check_way_in(host: str, manifest: Manifest, used: Endpoint) -> None:
 
 
 def servers(job: Job) -> dict[str, dict[str, Any]]:
-    """The stage's MCP servers, filled in. The user's own may use any of the user's secrets."""
-    own, found = personal.load(), {}
-    for name in job.stage.mcp:
-        try:
-            if name in own.servers:
-                server = own.servers[name].filled(job.env | own.secrets)
-            else:
-                server = mcp.project_server(job.catalog, name).filled(job.env)
-            if not (job.worktree / (server.cwd or ".")).resolve().is_relative_to(job.worktree):
-                raise SfgError(f"Its `cwd`, {server.cwd}, is outside the project.")
-        except KeyError as unset:
-            message = (
-                f"The MCP server {name} needs ${{{unset.args[0]}}}, which this stage does not "
-                "have. List it in the stage's `secrets`."
-            )
-            raise AttemptError(Reason.MISSING_SECRET, message) from None
-        except SfgError as error:
-            message = f"The MCP server {name} cannot start. {error}"
-            raise AttemptError(Reason.MCP_FAILED, message) from None
-        found[name] = server.written()
+    fix = "List it in the stage's `secrets`."
+    return {name: server(job, name, job.worktree, job.env, fix).written() for name in job.stage.mcp}
+
+
+def server(job: Job, name: str, root: Path, values: dict[str, str], fix: str) -> mcp.Server:
+    """An MCP server, filled in. The user's own may use any of the user's secrets."""
+    own = personal.load()
+    try:
+        if name in own.servers:
+            found = own.servers[name].filled(values | own.secrets)
+        else:
+            found = mcp.project_server(job.catalog, name).filled(values)
+        if not (root / (found.cwd or ".")).resolve().is_relative_to(root):
+            raise SfgError(f"Its `cwd`, {found.cwd}, is outside the project.")
+    except KeyError as unset:
+        message = f"The MCP server {name} needs ${{{unset.args[0]}}}. {fix}"
+        raise AttemptError(Reason.MISSING_SECRET, message) from None
+    except SfgError as error:
+        message = f"The MCP server {name} cannot start. {error}"
+        raise AttemptError(Reason.MCP_FAILED, message) from None
     return found
 
 

@@ -1,8 +1,10 @@
-"""Reading what a stranger sends, up to a limit."""
+"""Reading what a stranger sends, up to a limit, and turning it down."""
 
 import asyncio
+from collections.abc import Mapping
 
 from fastapi import Request
+from fastapi.responses import JSONResponse
 from starlette.requests import ClientDisconnect
 
 _SECONDS = 30
@@ -20,3 +22,7 @@ async def read_body(request: Request, limit: int) -> bytes | None:
     except (TimeoutError, ClientDisconnect):
         return None
     return bytes(body)
+
+
+def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    return JSONResponse({"message": message}, status, headers)

@@ -1,4 +1,4 @@
-"""All that Temporal sees: a workflow for each attempt, with names, commit ids and numbers."""
+"""All that Temporal sees: a workflow for each attempt, with names, ids, numbers and its key."""
 
 import asyncio
 import logging
@@ -29,6 +29,8 @@ class Ticket:
     commit: str
     queue: str
     heartbeat_seconds: float
+    key: str | None = None
+    """To seal the outcome with, where runs are sealed."""
 
 
 @dataclass(frozen=True)
