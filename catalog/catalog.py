@@ -70,7 +70,7 @@ class Catalog:
         """Every file that the manifest does not exclude."""
         excluded = self.manifest.catalog.exclude
         own = self.tree.project.paths()
-        return [p for p in own if not any(within(p, x) for x in excluded)] if excluded else own
+        return [p for p in own if not any(within(p, x) for x in excluded)] if excluded else [*own]
 
     @cached_property
     def _folded_names(self) -> dict[str, str]:
