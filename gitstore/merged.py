@@ -117,9 +117,8 @@ class Results:
         """What to say if some runs have a result that cannot be compared with anything here."""
         absent = sum(len(runs) for tip, runs in self.by_result.items() if tip not in self._trees)
         fix = " `sfg sync --archive` fetches the folded ones." * bool(self.store.remote)
-        return f"The result of {count(absent, 'run')} is not here to compare with.{fix}" * bool(
-            absent
-        )
+        said = f"The result of {count(absent, 'run')} is not here to compare with.{fix}"
+        return said if absent else ""
 
     def with_tree(self, tree: str) -> list[RunRecord]:
         found = self.by_result.items()
