@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sfg.gitstore import archive, erased, sweeping
 from sfg.gitstore.codec import read_record
-from sfg.gitstore.eraser import Eraser
+from sfg.gitstore.erased_refs import Eraser
 from sfg.gitstore.index import HEADER, entry_path
 from sfg.gitstore.index_records import Folded, IndexHeader
 from sfg.gitstore.mirror import Mirror

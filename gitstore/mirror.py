@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
 from sfg.gitstore import archive, erased, holders, standing
-from sfg.gitstore.eraser import Eraser
+from sfg.gitstore.erased_refs import Eraser
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.refs import LostRaceError, Refs, Update
 from sfg.gitstore.remote import MissingRefError, RefusedError, Remote, RemoteError

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from sfg.catalog.text import listing
 from sfg.gitstore import erased, holders
 from sfg.gitstore.codec import UnreadableRecordError
-from sfg.gitstore.eraser import Dropped, Eraser
+from sfg.gitstore.erased_refs import Dropped, Eraser
 from sfg.gitstore.index_records import Mark
 from sfg.gitstore.mirror import Mirror
 from sfg.gitstore.refs import Refs, Update

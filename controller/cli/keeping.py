@@ -9,7 +9,7 @@ from sfg.controller.agents import operating
 from sfg.controller.agents.ledger import sole_writer
 from sfg.controller.cli.terminal import say, say_json, warn
 from sfg.controller.cli.transcripts import session_in
-from sfg.gitstore import erasure, session_sharing
+from sfg.gitstore import session_erasure, session_sharing
 from sfg.gitstore.records import Origin
 from sfg.gitstore.remote import RemoteError
 from sfg.gitstore.session_records import Session
@@ -39,7 +39,7 @@ def delete(store: Store, names: Sequence[str], *, here: bool, as_json: bool) -> 
     except RemoteError as error:
         raise SfgError(f"{error}\nNothing is deleted. --here leaves the remote alone.") from None
     with sole_writer(store):
-        erasure.erase(store, ids)
+        session_erasure.erase(store, ids)
     branches = (name for s in family for name in (s.branch, s.proposal_branch))
     kept = [name for name in branches if store.repo.ref(f"refs/heads/{name}")]
     if as_json:

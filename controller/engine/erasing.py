@@ -11,7 +11,7 @@ from sfg.controller.engine.folding import local_index
 from sfg.controller.engine.personal import sealing_keys
 from sfg.controller.engine.sync import MOST_RACES, Sync
 from sfg.gitstore import archive, erased, sweeping
-from sfg.gitstore.eraser import erased_entry
+from sfg.gitstore.erased_refs import erased_entry
 from sfg.gitstore.index import HEADER, Index, erased_path
 from sfg.gitstore.index_records import Loss, Mark
 from sfg.gitstore.objects import Entry

@@ -14,7 +14,7 @@ from sfg.controller.engine.processes import StoppedError
 from sfg.controller.evals.meter import Meter
 from sfg.controller.evals.planning import EvalPlan
 from sfg.controller.evals.subject import Tried, usage_json
-from sfg.gitstore import erasure
+from sfg.gitstore import session_erasure
 from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.records import Usage
 from sfg.gitstore.session_records import Mock, SessionState, Trial, Turn
@@ -94,7 +94,7 @@ class AgentSubject:
                 problem = self._talk(conversation, scenario, turns)
         finally:
             usage = family.usage()
-            erasure.drop(self._store, family.ids())
+            session_erasure.drop(self._store, family.ids())
         seconds = sum(((t.ended_at or t.started_at) - t.started_at).total_seconds() for t in turns)
         return Tried(self._output(turns, usage), problem, seconds, usage, self._overhead)
 
@@ -199,4 +199,4 @@ def drop_hidden(store: Store) -> None:
         except UnreadableRecordError:
             continue
     if hidden:
-        erasure.drop(store, hidden)
+        session_erasure.drop(store, hidden)

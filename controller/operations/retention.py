@@ -10,7 +10,7 @@ from sfg.controller.engine import erasing
 from sfg.controller.engine.folding import fold
 from sfg.controller.engine.sync import Sync
 from sfg.controller.operations.inbox import on_their_way
-from sfg.gitstore import erased, erasure
+from sfg.gitstore import erased, session_erasure
 from sfg.gitstore.eval_runs import EvalRuns
 from sfg.gitstore.index_records import Loss
 from sfg.gitstore.records import RunRecord
@@ -92,7 +92,7 @@ def _expire_sessions(store: Store, days: int | None, now: datetime, *, dry_run: 
             if s.state == "open" and not (s.queue or s.owed or spent_today(s, now).calls)
         )
         old = [session.id for session in idle if is_older(session.updated_at, days, now)]
-        erasure.drop(store, [] if dry_run else old)
+        session_erasure.drop(store, [] if dry_run else old)
     return old
 
 

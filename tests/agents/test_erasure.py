@@ -3,7 +3,7 @@
 import pytest
 
 from sfg.catalog.errors import SfgError
-from sfg.gitstore import erasure, session_sharing
+from sfg.gitstore import session_erasure, session_sharing
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.session_writer import SessionWriter
 from sfg.gitstore.sessions import Sessions
@@ -67,7 +67,7 @@ def test_erasing_removes_the_conversation_and_nothing_else(project, packing):
         project.git(*command.split())
     assert PRIVATE.encode() in project.every_object()
 
-    erasure.erase(talk.store, [talk.id])
+    session_erasure.erase(talk.store, [talk.id])
     assert ids_in(project) == before
     assert_sound(project)
     assert Sessions(talk.store).load(other.id) == other.stored
@@ -89,7 +89,7 @@ def test_only_the_packs_that_hold_it_change_and_they_keep_their_marks(project):
         old.with_suffix(mark).touch()
     age = old.stat().st_mtime
 
-    erasure.erase(talk.store, [talk.id])
+    session_erasure.erase(talk.store, [talk.id])
     [new] = {*folder.glob("*.pack")} - {untouched}
     assert untouched.exists()
     assert not list(folder.glob(f"{old.stem}*"))
@@ -105,7 +105,7 @@ def test_what_else_holds_the_text_is_named_and_stays_whole(project):
     project.git("branch", "copy", REF)
     talk.add(said("later"))
     with pytest.raises(SfgError, match=r"reached from .*refs/heads/copy"):
-        erasure.erase(talk.store, [talk.id])
+        session_erasure.erase(talk.store, [talk.id])
     assert Sessions(talk.store).load(talk.id) == talk.stored
     assert_sound(project)
 
@@ -113,9 +113,9 @@ def test_what_else_holds_the_text_is_named_and_stays_whole(project):
     project.git("checkout", "-q", "main")
     project.git("branch", "-qD", "copy")
     with pytest.raises(SfgError, match="reflog"):
-        erasure.erase(talk.store, [talk.id])
+        session_erasure.erase(talk.store, [talk.id])
     project.git("reflog", "delete", "HEAD@{1}", "HEAD@{0}")
-    erasure.erase(talk.store, [talk.id])
+    session_erasure.erase(talk.store, [talk.id])
     assert PRIVATE.encode() not in project.every_object()
 
 
@@ -124,7 +124,7 @@ def test_text_in_a_repository_that_lends_its_objects_is_not_called_gone(project)
     Talk(project).add(said(PRIVATE))
     project.git("clone", "-q", "--shared", "--mirror", ".", "../borrower")
     with pytest.raises(SfgError, match="borrows objects"):
-        erasure.erase(store_of(project.at(project.scratch / "borrower")), ["helper-a1"])
+        session_erasure.erase(store_of(project.at(project.scratch / "borrower")), ["helper-a1"])
     assert_sound(project)
 
 
@@ -138,7 +138,7 @@ def test_a_partial_clone_erases_without_fetching(team, project):
     clone = team.clone("partial", "--filter=blob:none")
     session_sharing.fetch(store_of(clone))
     assert PRIVATE.encode() in clone.every_object()
-    erasure.erase(store_of(clone), ["helper-a1"])
+    session_erasure.erase(store_of(clone), ["helper-a1"])
     assert PRIVATE.encode() not in clone.every_object()
     assert b"never gets" not in clone.every_object()
     assert_sound(clone)
@@ -148,7 +148,7 @@ def test_dropping_takes_only_the_refs(project):
     project.commit()
     talk, other = Talk(project).add(said(PRIVATE)), Talk(project, "helper-b2")
     before = ids_in(project)
-    erasure.drop(talk.store, [talk.id, talk.id, "helper-absent", "../../heads/main"])
+    session_erasure.drop(talk.store, [talk.id, talk.id, "helper-absent", "../../heads/main"])
     assert list(Sessions(talk.store).tips()) == [other.id]
     assert ids_in(project) == before
 

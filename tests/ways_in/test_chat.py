@@ -18,7 +18,7 @@ from sfg.controller.agents import pool as pools
 from sfg.controller.engine.attended import Attended
 from sfg.controller.ingress import chat
 from sfg.controller.operations import registry
-from sfg.gitstore import erasure
+from sfg.gitstore import session_erasure
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.sessions import Sessions
 from sfg.gitstore.store import Store
@@ -143,7 +143,7 @@ def test_threads_are_their_visitors_alone_and_tell_nothing_of_a_failure(project,
         assert refusal(client.get(thread, headers=BOB)) == (404, "unavailable")
         assert refusal(say(client, thread, "Mine now", BOB)) == (404, "unavailable")
 
-    erasure.drop(Store(Repository(project.path)), [session.id])
+    session_erasure.drop(Store(Repository(project.path)), [session.id])
     assert refusal(say(client, first, "Back again")) == (404, "unavailable")
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sfg.gitstore import erasure
+from sfg.gitstore import session_erasure
 from sfg.gitstore.holders import Holder
 from support import talks
 from support.dashboard import crawl, links_in, words
@@ -161,6 +161,6 @@ def test_pages_follow_what_becomes_of_conversations(project, serve):
     assert "helper-c3 is damaged" in said
     assert "helper-b2" in words(web.get("/agents/helper"))
 
-    erasure.drop(asking.store, [asking.id])
+    session_erasure.drop(asking.store, [asking.id])
     assert web.get("/sessions/helper-a1").status_code == 404
     assert web.get("/api/approvals").json() == {"approvals": []}
