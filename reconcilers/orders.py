@@ -81,6 +81,10 @@ def _against_submit(plan: Plan, state: RunState, order: OrderEntry) -> str | Non
     stage, work = state.stage(str(order.stage)), order.handiwork
     if work is None or order.stage is None or plan.definition(stage.id).kind == "ask":
         return f"{stage.id} takes no work. Use `sfg answer`."
+    if (own := plan.definition(stage.id)).approval and own.verdict and own.agent != "manual":
+        return (
+            f"{stage.id} has `approval`, so no one person gives its verdict. Answer, or retry it."
+        )
     if stage.state == "running":
         return f"{stage.id} is running. Wait for it, or abandon it."
     if stage.given is None or stage.given.commit != work.given or stage.state == "skipped":

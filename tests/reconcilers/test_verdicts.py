@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
+from sfg.catalog.approvers import Approval
 from sfg.reconcilers import recipes
 from sfg.reconcilers.forecast import next_steps
 from support.bench import Bench
@@ -209,6 +210,21 @@ def test_auto_rule_applies_a_listed_class_once_for_a_stage_and_never_the_ceiling
     bench.answer("judge-2", "approve")
     bench.succeed("judge", gate())
     assert [waiting.kind for waiting in bench.open_gates] == ["grant"]
+
+
+def test_neither_auto_rule_nor_handiwork_gets_round_an_approval():
+    bench = at_the_verdict({"auto_rule": ["formatting"]})
+    two = {"approval": Approval(count=2)}
+    bench.plan = bench.plan.with_stages(
+        stage.model_copy(update=two) if stage.id == "judge" else stage
+        for stage in bench.plan.stages
+    )
+    bench.succeed("judge", ASKS)
+    bench.succeed("rule~1", RULING)
+    bench.answer("judge-1", "approve")
+    bench.submit("judge")
+    [waiting] = bench.open_gates
+    assert (waiting.id, waiting.quorum.count, bench.running) == ("judge-1", 2, {})
 
 
 @pytest.mark.parametrize("ruling", [{"decision": "Spaces."}, RULING | {"class": "scope"}])

@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from sfg.catalog import fork_plan
+from sfg.catalog.briefs import ROLES
 from sfg.catalog.document import Node
 from sfg.catalog.findings import Report
 from sfg.catalog.fork import Fork
@@ -15,6 +16,7 @@ from sfg.gitstore.records import Totals, Usage
 from sfg.reconcilers import forking
 from sfg.reconcilers.forking import CannotForkError
 from support.bench import Bench, clone_chain, loop
+from support.catalogs import compiled, pipeline_file
 from support.project import chain, diamond
 
 AGENT = {"system_prompt": "Work."}
@@ -144,6 +146,17 @@ def test_a_host_and_a_model_reach_every_later_agent_and_must_fit():
     assert restaffed("s2", agent="pi", model="openai/n") == [old, *[("pi", "openai/n")] * 2]
     assert "claude takes only" in restaffed("s3", agent="claude")
     assert "no effect" in restaffed("s4", model="openai/n")
+
+
+def test_a_model_reaches_every_workstream():
+    streams = {"api": {"paths": ["api/"]}, "web": {"paths": ["web/"]}}
+    roles = {f"{ROLES}/{name}.md": "Build." for name in streams}
+    plan = compiled(
+        pipeline_file(chain(AGENT | {"workstreams": streams}), model="openai/m") | roles
+    )
+    fork = Fork.model_validate({"run": "r", "from": "s1", "model": "openai/n"})
+    made = fork_plan.restaffed(plan, fork, Node("f"), Manifest(), Report())
+    assert [leg.model for leg in made.by_id["s1"].legs.values()] == ["openai/n"] * 2
 
 
 def test_a_request_needs_only_what_differs():

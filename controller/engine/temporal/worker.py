@@ -215,8 +215,11 @@ class _Shift:
                 # Only while the job is there: once it has gone, nobody would delete this.
                 remote.push([Update(ref, None, commit), Update(job.ref, job.commit, job.commit)])
             except RefusedError:
-                if remote.tips(job.ref).get(job.ref) != job.commit:
+                there = remote.tips(job.ref, ref)
+                if there.get(job.ref) != job.commit:
                     raise MissingRefError("The run has gone on without it.") from None
+                if there.get(ref, commit) != commit:
+                    raise MissingRefError("Someone else has pushed an outcome for it.") from None
                 raise
 
         try:
