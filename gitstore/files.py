@@ -1,5 +1,6 @@
 """Artifacts and kept files: between a folder and a git tree."""
 
+import glob
 import os
 import shutil
 import stat
@@ -109,3 +110,8 @@ def remove(path: Path) -> None:
         for child in path.iterdir():
             remove(child)
         path.rmdir()
+
+
+def still_there(folder: Path, pattern: str) -> list[Path]:
+    """Like `Path.glob`, which fails if a folder goes meanwhile, as `git gc` makes them go."""
+    return [folder / name for name in glob.glob(pattern, root_dir=folder, recursive=True)]  # noqa: PTH207

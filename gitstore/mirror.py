@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 
 from sfg.gitstore import archive, erased, holders, standing
 from sfg.gitstore.eraser import Eraser
+from sfg.gitstore.files import still_there
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.refs import LostRaceError, Refs, Update
 from sfg.gitstore.remote import MissingRefError, RefusedError, Remote, RemoteError
@@ -84,9 +85,9 @@ class Mirror:
         """What a crash has left in the copy would fail every fetch."""
         for name in self._repo.empty_refs(self.store.mirror):
             (self._repo.common_dir / self.store.mirror / name).unlink(missing_ok=True)
-        for lock in (self._repo.common_dir / self.store.mirror).rglob("*.lock"):
+        for lock in still_there(self._repo.common_dir / self.store.mirror, "**/*.lock"):
             with contextlib.suppress(FileNotFoundError):
-                if time.time() - lock.stat().st_mtime > _STALE_LOCK_SECONDS:
+                if abs(time.time() - lock.stat().st_mtime) > _STALE_LOCK_SECONDS:
                     lock.unlink()
 
     def fetch_archive(self, month: str = "") -> None:

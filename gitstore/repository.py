@@ -9,6 +9,7 @@ import pygit2
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import one_line
+from sfg.gitstore.files import still_there
 from sfg.gitstore.git import Git
 from sfg.gitstore.objects import Identity, Objects
 
@@ -78,7 +79,7 @@ class Repository:
     def empty_refs(self, prefix: str) -> list[str]:
         """Git passes over these in a listing, and refuses to move them."""
         found = []
-        for file in (self.common_dir / prefix).rglob("*"):
+        for file in still_there(self.common_dir / prefix, "**/*"):
             with contextlib.suppress(FileNotFoundError):
                 if not file.stat().st_size and file.is_file() and file.suffix != ".lock":
                     found.append(file.relative_to(self.common_dir / prefix).as_posix())

@@ -20,7 +20,7 @@ from sfg.catalog import limits
 from sfg.catalog.errors import SfgError
 from sfg.catalog.writes import allows
 from sfg.gitstore import leaks, snapshots, submodules
-from sfg.gitstore.files import remove
+from sfg.gitstore.files import remove, still_there
 from sfg.gitstore.git import Git
 from sfg.gitstore.objects import Identity, Objects
 from sfg.gitstore.redaction import Redactor
@@ -256,7 +256,7 @@ def filters_started_in(folder: Path, repo: Repository) -> list[str]:
 def vanished(repo: Repository) -> Iterator[Path]:
     """What git still has on record of worktrees that are gone, or were never finished."""
     yield from repo.private_dir.glob("sfg-*")
-    for pointer in repo.common_dir.glob("worktrees/*/gitdir"):
+    for pointer in still_there(repo.common_dir, "worktrees/*/gitdir"):
         with contextlib.suppress(FileNotFoundError):
             if not Path(os.fsdecode(pointer.read_bytes()).strip()).parent.exists():
                 yield pointer.parent

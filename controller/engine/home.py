@@ -44,9 +44,13 @@ class Desk(NamedTuple):
     def live_log(self, stage: str, attempt: int) -> Path:
         return self.path / f"live.{stage}.{attempt}.log"
 
+    @property
+    def any_tag(self) -> str:
+        return f"{self.holder}/{self.run_id}"
+
     def tag(self, stage: str, attempt: int) -> str:
         """What marks the processes of an attempt."""
-        return f"{self.holder}/{self.run_id}/{stage}/{attempt}"
+        return f"{self.any_tag}/{stage}/{attempt}"
 
 
 def live_log_of(home: Path, run_id: str, stage: str, attempt: Attempt) -> Path | None:

@@ -17,6 +17,7 @@ from sfg.controller.engine.executor import News
 from sfg.controller.engine.executors import Executors
 from sfg.controller.engine.fitness import Fitness
 from sfg.controller.engine.folding import fold
+from sfg.controller.engine.home import repository_home
 from sfg.controller.engine.host import Host
 from sfg.controller.engine.intake import Intake
 from sfg.controller.engine.intents import Forge, Intent, Intents
@@ -68,6 +69,7 @@ class Controller:
         self._unfit: set[str] = set()
         """Runs that are taken only to record what people have asked."""
         self._runs: dict[str, RunRecord] = {}
+        self._was_held: dict[str, bool] | None = None
         self._purged_today = Usage()
         self._only: str | None = None
         self._handed: list[Intent] = []
@@ -155,9 +157,6 @@ class Controller:
         try:
             self._observe()
             self.has_looked = True
-            clear_abandoned(
-                self._repo, {run.id for run in self._runs.values() if run.lease is None}
-            )
             while True:
                 made_room = self._advance()
                 if self._uses_remote:
@@ -203,6 +202,7 @@ class Controller:
         self._runs, unreadable = self._store.runs()
         for problem in unreadable.values() if self._only is None else ():
             self._observer.notice(problem)
+        self._clear_up()
         ours = [run for run in self._runs.values() if self._only in (None, run.id)]
         handed, self._handed = self._handed, []
         for intent in [*handed, *(i for forge in self.forges for i in forge.exchange(ours))]:
@@ -226,6 +226,15 @@ class Controller:
             self._next_look = time.monotonic() + _IDLE_LOOK_SECONDS
         if self._uses_remote:
             self._next_look = min(self._next_look, self.sync.next_due)
+
+    def _clear_up(self) -> None:
+        """Not only at the start: another clone may take over, end or fold what was left here."""
+        is_held = {run.id: run.lease is not None for run in self._runs.values()}
+        if is_held != self._was_held:
+            self._was_held = is_held
+            left = (folder.name for folder in repository_home(self._repo).glob("*/"))
+            runs = self._store.with_folded(self._runs, left)
+            clear_abandoned(self._repo, {r.id for r in runs.values() if r.lease is None}, runs)
 
     def _watched_tip(self) -> str | None:
         """One run can be driven where there is no watched branch. Taking requests in needs one."""

@@ -111,7 +111,7 @@ def _pump(pipes: selectors.BaseSelector, timeout: float) -> bool:
 
 
 def end_processes(tag: str | None, session: int | None = None, spare: Collection[int] = ()) -> None:
-    """End every process that has the tag or is in the session: politely, then not."""
+    """End every process that is under the tag or in the session: politely, then not."""
     for kind in (signal.SIGTERM, signal.SIGKILL):
         deadline, told = time.monotonic() + _GRACE_SECONDS, set[psutil.Process]()
         while found := set(_find(tag, session, spare)):
@@ -140,17 +140,17 @@ def _find(tag: str | None, session: int | None, spare: Collection[int]) -> Itera
             with contextlib.suppress(psutil.Error, OSError):
                 process = psutil.Process(pid)
                 if process.status() != psutil.STATUS_ZOMBIE and (
-                    os.getsid(pid) == session or (tag is not None and _tag_of(process) == tag)
+                    os.getsid(pid) == session or (tag is not None and _has_tag(process, tag))
                 ):
                     yield process
 
 
-def _tag_of(process: psutil.Process) -> str | None:
+def _has_tag(process: psutil.Process, tag: str) -> bool:
     environment = process.environ()
     if not environment and process.status() == psutil.STATUS_RUNNING:
         time.sleep(0.01)  # In the middle of an exec, a process shows no environment.
         environment = process.environ()
-    return environment.get(TAG)
+    return f"{environment.get(TAG, '')}/".startswith(f"{tag}/")
 
 
 def describe_exit(code: int) -> str:

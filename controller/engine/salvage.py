@@ -10,7 +10,7 @@ from sfg.controller.engine.home import Desk, repository_home
 from sfg.controller.engine.output import Excerpt
 from sfg.controller.engine.preparation import RunContext
 from sfg.gitstore import holders
-from sfg.gitstore.files import remove
+from sfg.gitstore.files import remove, still_there
 from sfg.gitstore.objects import Objects
 from sfg.gitstore.records import Attempt, StageRecord
 from sfg.gitstore.repository import Repository
@@ -63,12 +63,16 @@ def _take_code(
             taken.preserve(worktree)
 
 
-def clear_abandoned(repo: Repository, at_rest: Container[str]) -> None:
-    """Clear what dead controllers left, for the runs that have nothing to salvage."""
+def clear_abandoned(repo: Repository, at_rest: Container[str], others: Container[str] = ()) -> None:
+    """End what dead controllers left running, and clear the runs that have nothing to salvage."""
     home = repository_home(repo)
-    for path in home.glob("*/*/"):
-        if path.parent.name in at_rest and not holders.is_alive(repo, path.name):
-            workspace.clear(repo, Desk(home, path.parent.name, path.name))
+    for path in still_there(home, "*/*/"):
+        desk = Desk(home, path.parent.name, path.name)
+        is_a_run = desk.run_id in at_rest or desk.run_id in others
+        if is_a_run and not holders.is_alive(repo, desk.holder):
+            processes.end_processes(desk.any_tag)
+            if desk.run_id in at_rest:
+                workspace.clear(repo, desk)
     for entry in vanished(repo):
         if (holder := workspace.holder_in(entry.name)) and not holders.is_alive(repo, holder):
             remove(entry)

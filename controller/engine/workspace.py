@@ -153,12 +153,6 @@ def left_by(repo: Repository, desk: Desk, stage: str, attempt: int) -> Worktree 
     return None
 
 
-def unsaved_on(repo: Repository, desk: Desk) -> Iterator[str]:
-    """The tags of the attempts that were working there."""
-    markers = (worktree.folder / _UNSAVED for worktree in worktrees_on(repo, desk))
-    return (marker.read_text().partition("\n")[0] for marker in markers if marker.exists())
-
-
 def _secrets_digest(worktree: Worktree, stage: Stage) -> str:
     known = personal.variables() if stage.secrets else {}
     values = [str(worktree.folder), *(known.get(grant.name, "") for grant in stage.secrets)]

@@ -118,6 +118,5 @@ def clear_after(repo: Repository, holder: str) -> None:
     home = repository_home(repo)
     for path in home.glob(f"{_DESKS.format('*', '*')}/{holder}") if holder.isalnum() else ():
         desk = Desk(home, path.parent.name, holder)
-        for tag in list(workspace.unsaved_on(repo, desk)):
-            processes.end_processes(tag)
+        processes.end_processes(desk.any_tag)
         workspace.clear(repo, desk)

@@ -2,6 +2,7 @@ import contextlib
 import os
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
@@ -72,3 +73,19 @@ def test_a_holder_is_alive_until_it_closes(repo):
     assert not holders.is_alive(repo, first.lease.holder)
     assert holders.is_alive(repo, second.lease.holder)
     second.close()
+
+
+def test_a_folder_of_refs_may_go_while_it_is_searched(project, monkeypatch):
+    """`git gc` removes the folders that it has emptied."""
+    project.commit()
+    project.git("update-ref", "refs/sfg/runs/deep/r", "HEAD")
+    repo, scandir = Repository(project.path / ".git"), os.scandir
+
+    def packing_first(folder):
+        if Path(folder).name == "deep":
+            project.git("pack-refs", "--all")
+        return scandir(folder)
+
+    monkeypatch.setattr(os, "scandir", packing_first)
+    assert repo.empty_refs("refs/sfg/") == []
+    assert not (project.path / ".git/refs/sfg/runs/deep").exists()

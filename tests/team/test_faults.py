@@ -247,3 +247,25 @@ def test_refs_that_a_power_cut_has_emptied_hold_up_no_other_run(team, project):
     (project.path / emptied[0]).unlink()
     project.sfg("sync")
     assert project.states() == {"r": "succeeded", "later": "succeeded"}
+
+
+@pytest.mark.parametrize("is_watching", [False, True])
+def test_what_a_dead_holder_left_goes_though_another_clone_ends_the_run(team, project, is_watching):
+    project.settings |= {"sandbox": "off", "keep_runs": 1}
+    project.settings["sync"] |= {"lease_seconds": 4}
+    first = project.signal_file("first")
+    team.request(chain(f"if mkdir {first}; then {project.blocking()}; fi"), runs_on=["here"])
+    holder = project.start("reconcile", "--label", "here")
+    stage = project.await_blocked()
+    holder.kill()
+    holder.wait()
+    if is_watching:
+        project.start("watch")
+        until(lambda: not is_running(stage))
+    team.clone("other").start("watch", "--label", "here")
+    team.await_state("succeeded")
+    team.request(chain("true"), name="later")
+    until(lambda: team.refs("refs/sfg/runs/") == ["refs/sfg/runs/later"])
+    if not is_watching:
+        project.sfg("reconcile")
+    until(lambda: not is_running(stage) and not list(project.home.glob("*/r")))

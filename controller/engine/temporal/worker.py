@@ -101,8 +101,7 @@ def _clear_after_dead_workers(repo: Repository) -> None:
     for path in _home(repo).glob("*/*/"):
         if not holders.is_alive(repo, path.name):
             desk = Desk(_home(repo), path.parent.name, path.name)
-            for tag in workspace.unsaved_on(repo, desk):
-                processes.end_processes(tag)
+            processes.end_processes(desk.any_tag)
             workspace.clear(repo, desk)
 
 
