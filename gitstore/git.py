@@ -1,7 +1,10 @@
 """Running the `git` program, with nothing of the caller's context leaking in."""
 
+import contextlib
+import errno
 import os
 import re
+import shutil
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -12,6 +15,7 @@ from sfg.catalog.text import one_line
 
 MINIMUM = (2, 38)
 _TIMEOUT_SECONDS = 3600
+_NEARLY_NO_BYTES = 256 * 1024
 _SETTINGS = (
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
@@ -69,8 +73,16 @@ class Git:
                 os.killpg(process.pid, signal.SIGKILL)
                 raise GitError(f"`git {args[0]}` did not finish in time.") from None
         if process.returncode not in ok:
-            raise GitError(f"`git {args[0]}` failed: {one_line(os.fsdecode(errors), 600)}")
+            raise self.error(f"`git {args[0]}` failed: {one_line(os.fsdecode(errors), 600)}")
         return process.returncode, output
+
+    def error(self, text: str) -> GitError:
+        """Git often says that it cannot write, and not that the disk is full."""
+        for folder in (self._cwd, self._env.get("GIT_DIR", self._cwd)):
+            with contextlib.suppress(OSError):
+                if "write" in text and shutil.disk_usage(folder).free < _NEARLY_NO_BYTES:
+                    return GitError(f"{text} ({os.strerror(errno.ENOSPC)})")
+        return GitError(text)
 
     def text(self, *args: str, stdin: bytes = b"", ok: Sequence[int] = (0,)) -> str:
         return os.fsdecode(self.call(*args, stdin=stdin, ok=ok)[1]).removesuffix("\n")

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import one_line
-from sfg.gitstore.git import Git, GitError
+from sfg.gitstore.git import Git
 from sfg.gitstore.objects import SFG
 from sfg.gitstore.repository import Repository
 
@@ -56,7 +56,7 @@ class Refs:
                 if self._repo.ref(update.ref) != update.old:
                     raise LostRaceError(f"Another writer moved {update.ref}.")
             if not self._outwait_lock(error, updates):
-                raise GitError(f"Cannot move {updates[0].ref}: {one_line(error, 400)}")
+                raise self._git.error(f"Cannot move {updates[0].ref}: {one_line(error, 400)}")
         if durable:
             self._sync()
 

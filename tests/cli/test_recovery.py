@@ -140,8 +140,8 @@ def test_a_crash_and_the_loss_of_sfg_home_cost_one_attempt(project, sandbox):
     project.assert_tidy()
 
 
-def test_a_full_disk_stops_the_controller_and_the_next_one_finishes(project):
-    """On a small file system of its own, in a private mount namespace."""
+def on_a_small_disk(project, script):
+    """Run the script in a clone on a file system of its own, in a private mount namespace."""
     disk = project.scratch / "disk"
     disk.mkdir()
     private = ["unshare", "--map-root-user", "--mount", "sh", "-ec"]
@@ -151,19 +151,37 @@ def test_a_full_disk_stops_the_controller_and_the_next_one_finishes(project):
         or subprocess.run([*private, mount], capture_output=True).returncode
     ):
         pytest.skip("this system lets no test mount a file system of its own")
+    enter = f"{mount}; git clone -q . {disk}/repo; cd {disk}/repo; export SFG_HOME={disk}/home"
+    command = [*private, f"{enter}\n{script}"]
+    done = subprocess.run(
+        command, cwd=project.path, env=project.env, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout
+    assert "Traceback" not in done.stdout
+    return done
+
+
+def test_a_full_disk_that_git_does_not_name_fails_no_run(project):
+    project.request(chain("true", sandbox="off"), {"large": bytes(3_000_000)})
+    script = """
+        head -c 3000000 /dev/zero > ../filler; sfg reconcile 2>&1 || true
+        rm ../filler; sfg reconcile
+    """
+    said = on_a_small_disk(project, script).stdout
+    assert "No space left on device" in said
+    assert "run succeeded" in said
+
+
+def test_a_full_disk_stops_the_controller_and_the_next_one_finishes(project):
+    disk = project.scratch / "disk"
     fill = f"echo work > f; [ $SFG_ATTEMPT != 1 ] || cat /dev/zero > {disk}/filler || true"
     project.request(chain("touch first", fill, sandbox="off"))
     script = f"""
-        {mount}; git clone -q . {disk}/repo; cd {disk}/repo; export SFG_HOME={disk}/home
         sfg reconcile 2>&1 || echo "exit $?"
         sfg status; rm {disk}/filler; sfg reconcile
         git ls-tree --name-only sfg/r; git fsck --no-dangling; git worktree list | wc -l
     """
-    done = subprocess.run(
-        [*private, script], cwd=project.path, env=project.env, capture_output=True, text=True
-    )
-    assert (done.returncode, done.stderr) == (0, ""), done.stdout
-    assert "Traceback" not in done.stdout
+    done = on_a_small_disk(project, script)
     for words in (
         "No space left on device",
         "exit 1",
