@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test quick lint bench screenshot smoke-model docs lock
+.PHONY: demo test quick soak lint bench screenshot smoke-model docs lock
 
 demo: $(READY)  ## Run a pipeline in a scratch repository. MODEL=provider/name adds an agent stage.
 	@$(BIN)/python scripts/demo.py $(if $(MODEL),--model '$(MODEL)')
@@ -13,6 +13,10 @@ test: $(READY)  ## The whole suite.
 
 quick: $(READY)  ## The suite without its slow tests.
 	$(BIN)/pytest -n auto -m 'not slow'
+
+soak: $(READY)  ## The fault campaigns at full size. SEED=n repeats one, KILLS=n resizes it.
+	@seed=$(or $(SEED),$$(date +%s)); echo "Seed $$seed. To repeat it: make soak SEED=$$seed"; \
+		SOAK=full SOAK_SEED=$$seed SOAK_KILLS=$(KILLS) $(BIN)/pytest -s tests/soak
 
 lint: $(READY)  ## Format, lint, types and layers.
 	$(BIN)/ruff format --check .

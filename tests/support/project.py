@@ -133,10 +133,13 @@ class Project:
             clone.git("fetch", "-q", "origin", "refs/sfg/*:refs/sfg/*")
         return clone
 
-    def git(self, *args, **options):
-        done = subprocess.run(
+    def try_git(self, *args, **options):
+        return subprocess.run(
             ["git", *args], cwd=self.path, env=self.env, capture_output=True, text=True, **options
         )
+
+    def git(self, *args, **options):
+        done = self.try_git(*args, **options)
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
 

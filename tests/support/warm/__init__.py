@@ -32,26 +32,30 @@ def command(args, env):
     )
     if is_usual and verb in _started_cold and not os.environ.get("SFG_TEST_COLD"):
         # Two servers have two hash seeds, so what leans on the order of a set still shows.
-        return [sys.executable, "-IS", HERE / "caller.py", _server(random.randrange(2)), *args]
+        return through(server(random.randrange(2))[0], args)
     _started_cold.add(verb)
     return ["sfg", *args]
 
 
+def through(address, args):
+    return [sys.executable, "-IS", HERE / "caller.py", address, *args]
+
+
 @cache
-def _server(number):
-    """Its address. It ends when this process does."""
+def server(number, **env):
+    """Its address and its process id. It ends when this process does."""
     folder = tempfile.mkdtemp(prefix="warm-")
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(address := f"{folder}/{number}")
         listener.listen()
-        server = subprocess.Popen(
+        process = subprocess.Popen(
             [sys.executable, "-P", HERE / "server.py", str(listener.fileno()), INSTALLED],
             cwd=folder,
-            env={"HOME": folder, "LANG": LANG, "PYDANTIC_DISABLE_PLUGINS": "__all__"},
+            env={"HOME": folder, "LANG": LANG, "PYDANTIC_DISABLE_PLUGINS": "__all__", **env},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             pass_fds=[listener.fileno()],
         )
     atexit.register(shutil.rmtree, folder)
-    atexit.register(server.__exit__, None, None, None)
-    return address
+    atexit.register(process.__exit__, None, None, None)
+    return address, process.pid

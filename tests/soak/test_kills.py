@@ -1,0 +1,57 @@
+"""The kill campaign. `make soak` runs it at full size, and `docs/faults.md` describes it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections import Counter
+
+import pytest
+
+from support.project import ROOT
+from support.storm.machines import FAKETIME
+
+IS_FULL = os.environ.get("SOAK") == "full"
+SEED = os.environ.get("SOAK_SEED", "1")
+KILLS = int(os.environ.get("SOAK_KILLS") or (1000 if IS_FULL else 15))
+KILLS_IN_A_SCENARIO = 250
+# With a process namespace too, nothing of a scenario can outlive it. The shell reaps orphans.
+APART = [
+    *("unshare", "--map-root-user", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"),
+    *("sh", "-ec", 'mount -t tmpfs tmpfs /dev/shm; "$@"; exit', "sh"),
+]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
+
+
+@pytest.fixture(scope="module")
+def totals(pytestconfig):
+    if not shutil.which("unshare") or subprocess.run([*APART, "true"]).returncode:
+        pytest.skip("this system lets no test have namespaces of its own")
+    if FAKETIME is None:
+        (pytest.fail if IS_FULL or os.environ.get("CI") else pytest.skip)("Install libfaketime")
+    yield (counts := Counter())
+    print(f"\nAll scenarios of seed {SEED}: {told(counts)}")
+
+
+def told(counts):
+    return ", ".join(f"{count} {name}" for name, count in sorted(counts.items()))
+
+
+@pytest.mark.parametrize("scenario", range(-(-KILLS // KILLS_IN_A_SCENARIO)))
+def test_the_invariants_hold_after_a_storm(totals, tmp_path, scenario):
+    kills = min(KILLS - scenario * KILLS_IN_A_SCENARIO, KILLS_IN_A_SCENARIO)
+    agent = ["agent"] * (IS_FULL and scenario % 2 == 0)
+    storm = ["-m", "support.storm", tmp_path.resolve(), f"{SEED}.{scenario}", str(kills), *agent]
+    began = time.monotonic()
+    done = subprocess.run(
+        [*APART, sys.executable, *storm], cwd=ROOT / "tests", capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    report = json.loads(done.stdout)
+    totals.update(counts := report["counts"] | {"seconds": round(time.monotonic() - began)})
+    print(f"\nScenario {scenario}: {told(counts)}")
+    assert not report["violations"], "\n".join([*report["violations"], f"See {tmp_path}"])
+    assert counts["kills"] >= kills
+    assert counts["kills holding a run"] > 0

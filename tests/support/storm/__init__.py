@@ -1,0 +1,1 @@
+"""One scenario of the kill campaign: `docs/faults.md` describes it."""

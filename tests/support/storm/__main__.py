@@ -1,0 +1,181 @@
+"""python -m support.storm FOLDER SEED KILLS [agent], in namespaces of its own. Prints JSON."""
+
+import contextlib
+import json
+import os
+import random
+import shutil
+import sys
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from support.invariants import violations
+from support.model import KEY, ModelServer, serving
+from support.project import Project
+from support.storm.machines import Disk, Machine
+from support.storm.people import IN_FLIGHT, People
+from support.team import Team
+
+STORM_SECONDS = int(os.environ.get("SOAK_SECONDS", 1200))
+SETTLING_SECONDS = 120
+JUMPS = (1, -1, 30, -30, 3600, -3600, 86_400, -86_400)
+CHORES = (
+    [("gc", "--quiet")],
+    [("pack-refs", "--all")],
+    [("switch", "-qC", "topic"), ("commit", "-q", "--allow-empty", "-m", "Work")],
+    [("fetch", "-q"), ("rebase", "-q", "origin/main")],
+    [("switch", "-q", "main"), ("pull", "-q", "--rebase")],
+    [("switch", "-q", "--detach")],
+)
+
+
+class Storm:
+    def __init__(self, scratch, seed, model):
+        self.seed, self.chance = seed, random.Random(seed)
+        self.deaths, self.counts, self.calm = [], Counter(), threading.Event()
+        self.last_words = []
+        """Of each `watch` that ended by itself. Only a full disk is an excuse."""
+        self.team = team = Team(project := Project.create(scratch))
+        team.disk = Disk(scratch / "remote")
+        team.origin.path.symlink_to(shutil.move(team.origin.path, team.disk.path))
+        project.env |= {"SFG_SIGNING_SECRET": self.chance.randbytes(24).hex(), "LOCAL_KEY": KEY}
+        provider = {"base_url": f"{model.url}/v1", "key_env": "LOCAL_KEY"}
+        project.settings |= {
+            "model": "local/scripted",
+            "providers": {"local": provider | {"price": {"input": 1.0, "output": 2.0}}},
+            "sync": {"poll_seconds": 1, "lease_seconds": 8},
+            "keep_runs": 3,
+            "sandbox": self.chance.choice(["off", "auto"]),
+        }
+        self.clones = []
+        self.people = People(team, self.clones, random.Random(f"{seed} people"))
+        project.sfg("reconcile")  # Or the first requests would count as a backlog.
+        self.machines = [Machine(team, name) for name in "abc"]
+        self.clones += [machine.clone for machine in self.machines]
+        model.otherwise = self.people.spend
+
+    def rage(self, kills, *, with_agent):
+        deadline = time.monotonic() + STORM_SECONDS
+        if with_agent:
+            self.people.ask("agent")
+        with ThreadPoolExecutor(5) as pool:
+            tasks = [pool.submit(self._torment, m, kills, with_agent) for m in self.machines]
+            tasks += [pool.submit(self._break_things), pool.submit(self._use_git)]
+            try:
+                while time.monotonic() < deadline and not any(task.done() for task in tasks):
+                    for _ in range(min(IN_FLIGHT - len(self.people.attend()), 3)):
+                        self.people.ask()
+                    time.sleep(0.2)
+            finally:
+                self.calm.set()
+            for task in tasks:
+                task.result()
+
+    def _torment(self, machine, kills, with_agent):
+        chance = random.Random(f"{self.seed} {machine.log.name}")
+        while len(self.deaths) < kills and not self.calm.is_set():
+            machine.start(verb := chance.choice(["watch", "watch", "reconcile"]))
+            patience = time.monotonic() + chance.choice([0, 4, 4, 4])
+            while time.monotonic() < patience and not machine.has_ended:
+                if machine.phase() == "holding a run":
+                    break
+                time.sleep(0.05)
+            # Now and then one lives long enough to fold, or to reach the model.
+            longest = (10 if with_agent else 4) if chance.random() < 0.1 else 0.8
+            end = time.monotonic() + chance.uniform(0, longest)
+            while time.monotonic() < end and not machine.has_ended:
+                time.sleep(min(0.1, max(end - time.monotonic(), 0)))
+            if not machine.has_ended and (
+                death := machine.kill(children_too=chance.random() < 0.4)
+            ):
+                self.deaths.append(death)
+            elif verb == "watch":
+                self.last_words.append(machine.log.read_text().rpartition("watch\n")[2])
+
+    def _use_git(self):
+        chance = random.Random(f"{self.seed} git")
+        while not self.calm.wait(chance.uniform(0, 1)):
+            clone = chance.choice(self.clones)
+            for command in chance.choice(CHORES):
+                self.counts["git commands"] += clone.try_git(*command).returncode == 0
+
+    def _break_things(self):
+        chance = random.Random(f"{self.seed} faults")
+        while True:
+            for name in chance.sample(["outages", "lost replies", "full disks", "clock jumps"], 4):
+                machine, spare = chance.choice(self.machines), chance.randrange(8) * 4096
+                disk = chance.choice([machine.disk] * 3 + [self.team.disk])
+                fault = {
+                    "outages": self.team.down(),
+                    "lost replies": self._losing_replies(),
+                    "full disks": disk.full(spare),
+                    "clock jumps": machine.clock_off_by(chance.choice(JUMPS)),
+                }[name]
+                if self.calm.wait(chance.uniform(0, 2)):
+                    return
+                machine.note(f"{name} {disk.path.name if name == 'full disks' else ''}")
+                with fault:
+                    self.counts[name] += 1
+                    self.calm.wait(chance.uniform(0.5, 4 if name == "clock jumps" else 2))
+
+    @contextlib.contextmanager
+    def _losing_replies(self):
+        """The remote takes each push, and hangs up before it says so."""
+        self.team.hook("draft", 'cat > /dev/null; [ "$1" != committed ] || kill $PPID')
+        hooks = self.team.origin.path / "hooks"
+        hook = (hooks / "draft").rename(hooks / "reference-transaction")
+        try:
+            yield
+        finally:
+            hook.unlink()
+
+    def settle(self):
+        """With no more faults, and no help but answers, the controllers must finish it all."""
+        deadline = time.monotonic() + SETTLING_SECONDS
+        for machine in self.machines:
+            machine.start("watch")
+        while self.people.attend() and time.monotonic() < deadline:
+            time.sleep(0.3)
+        found = [f"rest: {m.log.name}: `watch` ended" for m in self.machines if m.has_ended]
+        found += [f"rest: {said}" for said in self.last_words if "No space left" not in said]
+        self.counts["stops for a full disk"] = sum("No space left" in s for s in self.last_words)
+        for machine in self.machines:
+            if not machine.has_ended:
+                machine.controller.terminate()
+        for machine in self.machines:
+            machine.caller.wait(60)
+        for machine in self.machines:
+            if (done := machine.clone.sfg("reconcile", code=None)).returncode:
+                found.append(f"rest: {machine.log.name}: {done.stdout}{done.stderr}")
+            if "Traceback" in machine.log.read_text():
+                found.append(f"traceback: in {machine.log}")
+        return found
+
+    def check(self):
+        reader = self.team.clone("reader")
+        reader.env = self.team.first.env | {"SFG_HOME": reader.env["SFG_HOME"]}
+        reader.sfg("sync", "--archive")
+        return violations(reader, self.people.close_ledger(), self.clones, self.team.origin)
+
+
+def main(folder, seed, kills, agent=None):
+    with serving(ModelServer()) as model:
+        storm = Storm(Path(folder), seed, model)
+        try:
+            storm.rage(int(kills), with_agent=bool(agent))
+            found = storm.settle() + storm.check()
+        finally:
+            for disk in (storm.team.disk, *(machine.disk for machine in storm.machines)):
+                shutil.copytree(disk.path, f"{disk.path}.kept", symlinks=True)
+    ledger = storm.people.ledger
+    counts = Counter(kills=len(storm.deaths), runs=len(ledger.requests))
+    counts.update(f"kills {phase}" for phase in storm.deaths)
+    counts += storm.counts + storm.people.counts
+    counts += {"consequential starts": ledger.deeds.total(), "model calls": ledger.calls.total()}
+    print(json.dumps({"counts": counts, "violations": found}))
+
+
+main(*sys.argv[1:])
