@@ -18,9 +18,10 @@ SEED = os.environ.get("SOAK_SEED", "1")
 KILLS = int(os.environ.get("SOAK_KILLS") or (1000 if IS_FULL else 15))
 KILLS_IN_A_SCENARIO = 250
 # With a process namespace too, nothing of a scenario can outlive it. The shell reaps orphans.
+# Where it can, libfaketime shares a semaphore, which a killed process would hold for ever.
 APART = [
     *("unshare", "--map-root-user", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"),
-    *("sh", "-ec", 'mount -t tmpfs tmpfs /dev/shm; "$@"; exit', "sh"),
+    *("sh", "-ec", 'mount -t tmpfs -o ro tmpfs /dev/shm; "$@"; exit', "sh"),
 ]
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 

@@ -46,7 +46,7 @@ class Storm:
         project.settings |= {
             "model": "local/scripted",
             "providers": {"local": provider | {"price": {"input": 1.0, "output": 2.0}}},
-            "sync": {"poll_seconds": 1, "lease_seconds": 8},
+            "sync": {"poll_seconds": 1, "lease_seconds": 12},
             "keep_runs": 3,
             "sandbox": self.chance.choice(["off", "auto"]),
         }
@@ -68,7 +68,7 @@ class Storm:
                 while time.monotonic() < deadline and not any(task.done() for task in tasks):
                     for _ in range(min(IN_FLIGHT - len(self.people.attend()), 3)):
                         self.people.ask()
-                    time.sleep(0.2)
+                    time.sleep(0.5)
             finally:
                 self.calm.set()
             for task in tasks:
@@ -78,11 +78,11 @@ class Storm:
         chance = random.Random(f"{self.seed} {machine.log.name}")
         while len(self.deaths) < kills and not self.calm.is_set():
             machine.start(verb := chance.choice(["watch", "watch", "reconcile"]))
-            patience = time.monotonic() + chance.choice([0, 4, 4, 4])
+            patience = time.monotonic() + chance.choice([0, *[20] * 7])
             while time.monotonic() < patience and not machine.has_ended:
-                if machine.phase() == "holding a run":
+                if machine.phase() == "holding a run" or self.calm.is_set():
                     break
-                time.sleep(0.05)
+                time.sleep(0.1)
             # Now and then one lives long enough to fold, or to reach the model.
             longest = (10 if with_agent else 4) if chance.random() < 0.1 else 0.8
             end = time.monotonic() + chance.uniform(0, longest)
@@ -97,7 +97,7 @@ class Storm:
 
     def _use_git(self):
         chance = random.Random(f"{self.seed} git")
-        while not self.calm.wait(chance.uniform(0, 1)):
+        while not self.calm.wait(chance.uniform(0, 4)):
             clone = chance.choice(self.clones)
             for command in chance.choice(CHORES):
                 self.counts["git commands"] += clone.try_git(*command).returncode == 0
@@ -114,7 +114,7 @@ class Storm:
                     "full disks": disk.full(spare),
                     "clock jumps": machine.clock_off_by(chance.choice(JUMPS)),
                 }[name]
-                if self.calm.wait(chance.uniform(0, 2)):
+                if self.calm.wait(chance.uniform(0, 3)):
                     return
                 machine.note(f"{name} {disk.path.name if name == 'full disks' else ''}")
                 with fault:

@@ -98,8 +98,9 @@ class Machine:
     def phase(self):
         """A controller locks one file for itself, and one for each run that it holds."""
         try:
-            locks = sum("/sfg/holders/" in file.path for file in self.controller.open_files())
-        except (psutil.Error, OSError):
+            files = Path(f"/proc/{self.controller.pid}/fd").iterdir()
+            locks = sum("/sfg/holders/" in os.path.realpath(file) for file in files)
+        except OSError:
             locks = 0
         return ("starting", "between runs", "holding a run")[min(locks, 2)]
 
