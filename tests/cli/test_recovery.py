@@ -162,9 +162,9 @@ def on_a_small_disk(project, script):
 
 
 def test_a_full_disk_that_git_does_not_name_fails_no_run(project):
-    project.request(chain("true", sandbox="off"), {"large": b"x" * 3_000_000})
+    project.request(chain("true", sandbox="off"), {"large": b"x" * 2_000_000})
     script = """
-        head -c 3000000 /dev/zero > ../filler; sfg reconcile 2>&1 || true
+        head -c 5000000 /dev/zero > ../filler; sfg reconcile 2>&1 || true
         rm ../filler; sfg reconcile
     """
     said = on_a_small_disk(project, script).stdout
