@@ -1,11 +1,13 @@
 """Running the `git` program, with nothing of the caller's context leaking in."""
 
+import contextlib
+import errno
 import os
 import re
+import shutil
 import signal
 import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 
 from sfg.catalog.errors import SfgError
@@ -13,6 +15,7 @@ from sfg.catalog.text import one_line
 
 MINIMUM = (2, 38)
 _TIMEOUT_SECONDS = 3600
+_NEARLY_NO_BYTES = 256 * 1024
 _SETTINGS = (
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
@@ -65,7 +68,32 @@ class Git:
     ) -> tuple[int, bytes]:
         """The exit code, which must be among `ok`, and the output."""
         with self.start(*args) as process:
-            return _finish(process, args[0], stdin, ok, timeout)
+            return self._finish(process, args[0], stdin, ok, timeout)
+
+    def _finish(
+        self,
+        process: "subprocess.Popen[bytes]",
+        verb: str,
+        stdin: bytes = b"",
+        ok: Sequence[int] = (0,),
+        timeout: float = 0,
+    ) -> tuple[int, bytes]:
+        try:
+            output, errors = process.communicate(stdin, timeout or _TIMEOUT_SECONDS)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise GitError(f"`git {verb}` did not finish in time.") from None
+        if process.returncode not in ok:
+            raise self.error(f"`git {verb}` failed: {one_line(os.fsdecode(errors), 600)}")
+        return process.returncode, output
+
+    def error(self, text: str) -> GitError:
+        """Git often says that it cannot write, and not that the disk is full."""
+        for folder in (self._cwd, self._env.get("GIT_DIR", self._cwd)):
+            with contextlib.suppress(OSError):
+                if "write" in text and shutil.disk_usage(folder).free < _NEARLY_NO_BYTES:
+                    return GitError(f"{text} ({os.strerror(errno.ENOSPC)})")
+        return GitError(text)
 
     def text(self, *args: str, stdin: bytes = b"", ok: Sequence[int] = (0,)) -> str:
         return os.fsdecode(self.call(*args, stdin=stdin, ok=ok)[1]).removesuffix("\n")
@@ -74,11 +102,11 @@ class Git:
         """The output of a command that was given `-z`."""
         return _fields(self.call(*args, ok=ok)[1])
 
-    @contextmanager
+    @contextlib.contextmanager
     def meanwhile(self, *args: str) -> Iterator[Callable[[], list[str]]]:
         """`fields`, begun now and asked for later."""
         with self.start(*args) as process:
-            yield lambda: _fields(_finish(process, args[0])[1])
+            yield lambda: _fields(self._finish(process, args[0])[1])
 
     def check_version(self) -> None:
         found = self.text("version")
@@ -86,23 +114,6 @@ class Git:
             raise GitError(
                 f"sfg needs git {MINIMUM[0]}.{MINIMUM[1]} or later, and this is {found}."
             )
-
-
-def _finish(
-    process: "subprocess.Popen[bytes]",
-    verb: str,
-    stdin: bytes = b"",
-    ok: Sequence[int] = (0,),
-    timeout: float = 0,
-) -> tuple[int, bytes]:
-    try:
-        output, errors = process.communicate(stdin, timeout or _TIMEOUT_SECONDS)
-    except subprocess.TimeoutExpired:
-        os.killpg(process.pid, signal.SIGKILL)
-        raise GitError(f"`git {verb}` did not finish in time.") from None
-    if process.returncode not in ok:
-        raise GitError(f"`git {verb}` failed: {one_line(os.fsdecode(errors), 600)}")
-    return process.returncode, output
 
 
 def _fields(output: bytes) -> list[str]:

@@ -113,7 +113,7 @@ def _pump(pipes: selectors.BaseSelector, timeout: float) -> bool:
 
 
 def end_processes(tag: str | None, session: int | None = None, spare: Collection[int] = ()) -> None:
-    """End every process that has the tag or is in the session: politely, then not."""
+    """End every process that is under the tag or in the session: politely, then not."""
     for kind in (signal.SIGTERM, signal.SIGKILL):
         deadline, told = time.monotonic() + _GRACE_SECONDS, set[psutil.Process]()
         pauses = iter(_PAUSES_SECONDS)
@@ -143,9 +143,13 @@ def _find(tag: str | None, session: int | None, spare: Collection[int]) -> Itera
             with contextlib.suppress(psutil.Error, OSError):
                 process = psutil.Process(pid)
                 if process.status() != psutil.STATUS_ZOMBIE and (
-                    os.getsid(pid) == session or (tag is not None and _tag_of(process) == tag)
+                    os.getsid(pid) == session or (tag is not None and _has_tag(process, tag))
                 ):
                     yield process
+
+
+def _has_tag(process: psutil.Process, tag: str) -> bool:
+    return f"{_tag_of(process)}/".startswith(f"{tag}/")
 
 
 def _tag_of(process: psutil.Process) -> str | None:
