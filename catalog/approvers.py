@@ -71,7 +71,9 @@ class Signer(NamedTuple):
 def read_signers(tree: FileTree, path: str) -> str:
     if (content := tree.read(path)) is None:
         raise UnreadableError("There is no such file. Add it, with a line for each key.")
-    return content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    if b"\0" in content:
+        raise UnreadableError("It has a NUL byte, as UTF-16 text does. Save it as UTF-8.")
+    return re.sub(r"\r\n?", "\n", content.decode("utf-8-sig", errors="replace"))
 
 
 def signers_in(text: str) -> list[Signer]:

@@ -231,6 +231,8 @@ def _fit_input(task: Task, node: Node, plan: Plan, report: Report) -> Task:
     """The task, with its input read as the entry stages' schemas want it, and checked."""
     entries = [(s.id, s.input_schema) for s in plan.stages if not s.parents and s.input_schema]
     value = task.input
+    if not any(mismatches(schema, value, "input") for _, schema in entries):
+        return task
     if value and (written := node.child("input")):
         as_text = (scalars_wanted_as_text(schema, written) for _, schema in entries)
         value = written.data(set().union(*as_text))

@@ -6,6 +6,7 @@ jsonschema is imported only where a schema is used: many pipelines have none.
 import json
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, lru_cache
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from sfg.catalog import limits
@@ -223,14 +224,14 @@ def _with_safe_patterns(base: Any) -> Any:
     return extend(base, {"pattern": pattern})
 
 
-def _errors(schema: JsonSchema, value: object) -> "list[ValidationError]":
+def _errors(schema: JsonSchema, value: object, most: int | None = None) -> "list[ValidationError]":
     from jsonschema import ValidationError
     from referencing import Registry
 
     # An empty registry: a reference never reaches for the network.
     validator = _validator_class(schema)(schema, registry=Registry())
     try:
-        return list(validator.iter_errors(value))
+        return list(islice(validator.iter_errors(value), most))
     except (RecursionError, TimeoutError):
         return [ValidationError("checking it against the schema does not end")]
 
@@ -241,7 +242,7 @@ def mismatches(schema: JsonSchema | None, value: object, name: str) -> list[str]
         return []
     return [
         f"{name}{error.json_path[1:]}: {one_line(error.message)}"
-        for error in _errors(schema, value)[:10]
+        for error in _errors(schema, value, 10)
     ]
 
 

@@ -1,6 +1,7 @@
 """Wording, and making other people's text safe to show."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
@@ -30,6 +31,9 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     folded = {candidate.lower(): candidate for candidate in known}
+    twins = {unicodedata.normalize(form, word.lower()) for form in ("NFC", "NFD")}
+    if word.lower() not in folded and not twins.isdisjoint(folded):
+        return " One looks the same, but stores its accents in another way. Rename it."
     nearest = get_close_matches(word.lower(), folded, n=1)
     return f" Did you mean `{folded[nearest[0]]}`?" if nearest else ""
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import tempfile
+import unicodedata
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
@@ -38,7 +39,8 @@ def sign(text: str, key: Path | str) -> str:
 
 
 def split(signed: str) -> tuple[str, str]:
-    """The text and its signature, whatever an editor has done to the ends of their lines."""
+    """The text and its signature, whatever an editor has done to accents and line ends."""
+    signed = unicodedata.normalize("NFC", signed)
     lines = [line.strip(" \t\r") for line in signed.strip().split("\n")]
     start = lines.index(_BEGIN) if _BEGIN in lines else 0
     return "".join(f"{line}\n" for line in lines[:start]), "\n".join([*lines[start:], ""])

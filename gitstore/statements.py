@@ -5,6 +5,7 @@ Signatures are stored, so these texts are a file format: `docs/approvals.md` sho
 
 import hashlib
 import json
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -36,7 +37,16 @@ def of_answer(answer: Answer) -> Claims:
         "commit": answer.commit,
         "parts": msgspec.to_builtins(answer.parts) or None,
     }
-    return {"answer": answer.choice or "text", **_values(said)}
+    return {"answer": answer.choice or "text", **_values(_composed(said))}
+
+
+def _composed(value: Any) -> Any:
+    """Editors differ in how they store an accent."""
+    if isinstance(value, dict):
+        return {key: _composed(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_composed(item) for item in value]
+    return unicodedata.normalize("NFC", value) if isinstance(value, str) else value
 
 
 def of_order(order: OrderEntry, first_commit: str) -> Claims:
@@ -64,7 +74,8 @@ def _values(given: Mapping[str, Any]) -> Claims:
 def _value(value: Any) -> str:
     """On one line, in which no text can pass for another value."""
     shown = json.dumps(value, ensure_ascii=False, sort_keys=True)
-    if len(shown) <= _LONGEST_VALUE and shown.isprintable():
+    is_plain = shown.isprintable() and unicodedata.is_normalized("NFC", shown)
+    if len(shown) <= _LONGEST_VALUE and is_plain:
         return shown
     return f"sha256 {hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()}"
 

@@ -8,7 +8,9 @@ UNCOUNTED = Usage(calls=1, unpriced_calls=1, uncounted_calls=1)
 
 
 def usage_of(used: Used, endpoint: Endpoint) -> Usage:
-    if not used.input + used.output:
+    # A client's word is not taken for a count that would spoil the record, or refund the budget.
+    are_counts = all(type(count) is int and 0 <= count < 2**40 for count in used[:4])
+    if not (are_counts and used.input + used.output):
         return UNCOUNTED
     cost = used.usd if endpoint.key is None else _cost(used, endpoint)
     return Usage(

@@ -19,6 +19,7 @@ from sfg.controller.hosts.protocol import Attempt, AttemptError, Host, Reason, S
 
 Record = dict[str, Any]
 _RECENT_BYTES = 2_000
+_MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError)
 
 
 class ProgramHost(Host):
@@ -33,8 +34,7 @@ class ProgramHost(Host):
         """Or this, to the error that the turn ended in."""
         self._process: asyncio.subprocess.Process | None = None
         self._read_to: dict[Path, int] = {}
-        for record in self._new_records():
-            self.account(record)  # What a resumed session had used is on record already.
+        self._newly_used()  # What a resumed session had used is on record already.
 
     @abstractmethod
     def launch(self, message: str) -> tuple[Sequence[str], Mapping[str, str]]:
@@ -52,8 +52,18 @@ class ProgramHost(Host):
         return None
 
     def catch_up(self) -> None:
-        for used in filter(None, map(self.account, self._new_records())):
+        for used in self._newly_used():
             self.attempt.report(used)
+
+    def _newly_used(self) -> list[Used]:
+        """A line of an unknown shape leaves its call uncounted."""
+        found = []
+        for record in self._new_records():
+            try:
+                found.append(self.account(record))
+            except _MISSHAPEN:
+                found.append(Used(0, 0))
+        return [used for used in found if used]
 
     def write(self, name: str, content: object) -> Path:
         """A file in the client's home: text as it is, and anything else as JSON."""
@@ -79,7 +89,7 @@ class ProgramHost(Host):
         )
         code, name = await process.wait(), Path(self.attempt.command[0]).name
         if self.failure is not None:
-            raise faults.refusal(self.failure, self.status_in(code))
+            raise faults.refusal(str(self.failure), self.status_in(code))
         if self.finished:
             return
         if not self.prints_events and code == 0:
@@ -126,7 +136,7 @@ class ProgramHost(Host):
                     garbage = (garbage + line)[-_RECENT_BYTES:]
                     if self.prints_events:
                         _log(line)
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
+        except _MISSHAPEN as error:
             what = f"The client printed an event that sfg cannot read: {error!r}."
             raise AttemptError(Reason.HOST_GARBLED, what) from None
         return garbage.decode(errors="replace").strip()

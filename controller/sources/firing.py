@@ -7,7 +7,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from sfg.catalog.catalog import Catalog
-from sfg.catalog.document import Node
+from sfg.catalog.document import Node, Scalar
 from sfg.catalog.errors import NotFoundError, SfgError
 from sfg.catalog.submission import from_node
 from sfg.catalog.text import listing, one_line, suggestion
@@ -99,6 +99,7 @@ class Firer:
         # A fault in what the file says is the catalog's, and so can be mended.
         own = {"pipeline", *trigger.request, *["task"] * trigger.has_task}
         fields |= {key: Node.of(fields[key], declared.path) for key in own}
+        fields["event"] = Scalar("", data)  # In one piece: a node for each value is slow.
         submission = from_node(run_id, Node.of(fields, "(event)"))
         return self._intake.judge(
             submission, origin, store.watched_tip(), self._sync.home, for_others=True

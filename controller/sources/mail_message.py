@@ -23,7 +23,10 @@ _MOST_LINES, _MOST_MULTIPARTS = 50_000, 30
 
 class _Policy(policy.EmailPolicy):
     def header_fetch_parse(self, name: str, value: str) -> Any:
-        return super().header_fetch_parse(name, value[:_LONGEST_HEADER])
+        """On malformed headers, the parser raises errors of many kinds."""
+        with contextlib.suppress(Exception):
+            return super().header_fetch_parse(name, value[:_LONGEST_HEADER])
+        return ""
 
 
 def mark_of(content: bytes) -> str:
@@ -37,16 +40,16 @@ def mark_of(content: bytes) -> str:
 def event_of(content: bytes, arrived: datetime, *, is_cut: bool) -> Event:
     start = _within_limits(content)
     headers = BytesHeaderParser(policy=_Policy()).parsebytes(start)
-    sender, written = _sender(headers), getattr(_header(headers, "Date"), "datetime", None)
+    sender, written = _sender(headers), getattr(headers.get("Date", ""), "datetime", None)
     date = written or arrived
     text, is_whole = _text(start)
     data = {
         "from": _mended(sender.addr_spec).lower() if sender else "",
         "from_name": _mended(sender.display_name) if sender else "",
-        "subject": _mended(_header(headers, "Subject")),
+        "subject": _mended(headers.get("Subject", "")),
         "date": date.replace(tzinfo=date.tzinfo or UTC).isoformat(),
         "text": text[:LONGEST_TEXT],
-        "message_id": _mended(_header(headers, "Message-ID")),
+        "message_id": _mended(headers.get("Message-ID", "")),
         "truncated": is_cut or start != content or not is_whole or len(text) > LONGEST_TEXT,
     }
     # Not the UID, which a server may change, nor only Message-ID, which senders omit and reuse.
@@ -61,17 +64,10 @@ def _within_limits(content: bytes) -> bytes:
     return b"".join(content[:end].splitlines(keepends=True)[:_MOST_LINES])
 
 
-def _header(message: Message, name: str) -> Any:
-    """On malformed headers, the parser raises errors of many kinds."""
-    with contextlib.suppress(Exception):
-        return message.get(name, "")
-    return ""
-
-
 def _sender(message: Message) -> Address | None:
     """None unless there is exactly one: of several, each reader might believe another."""
     named = sum(name.lower() == "from" for name, _ in message.raw_items())
-    found: tuple[Address, ...] = getattr(_header(message, "From"), "addresses", ())
+    found: tuple[Address, ...] = getattr(message.get("From", ""), "addresses", ())
     return found[0] if named == len(found) == 1 and found[0].domain else None
 
 
