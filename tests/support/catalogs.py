@@ -18,7 +18,7 @@ class MemoryTree:
         return sorted(self._files)
 
     def read(self, path):
-        check_size(len(self._files.get(path, b"")))
+        check_size(len(self._files.get(path, b"")), path)
         return self._files.get(path)
 
 
