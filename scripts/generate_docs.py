@@ -17,7 +17,7 @@ LIMITS = {
     "An eval's dataset": limits.size(limits.DATASET_BYTES),
     "A catalog file's values, with aliases expanded": f"{limits.EXPANDED_VALUES:,}",
     "Nesting, in a file or an envelope": limits.NESTING,
-    "A schema's values, with references filled in": f"{limits.SCHEMA_VALUES:,}",
+    "The values that a schema's references fill in": f"{limits.SCHEMA_VALUES:,}",
     "Depth of includes": limits.INCLUDE_DEPTH,
     "A pipeline's stages": f"{limits.STAGES:,}",
     "An envelope": limits.size(limits.ENVELOPE_BYTES),

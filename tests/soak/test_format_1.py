@@ -13,8 +13,11 @@ from support.talk import chat
 
 STATES = {
     **{s: s for s in ("queued", "interrupted", "waiting", "succeeded", "failed", "cancelled")},
-    "rejected": "rejected", "skipped": "skipped", "answered": "waiting",
-    "folded": "succeeded", "folded-failed": "failed",
+    "rejected": "rejected",
+    "skipped": "skipped",
+    "answered": "waiting",
+    "folded": "succeeded",
+    "folded-failed": "failed",
 }
 
 
@@ -60,7 +63,8 @@ def test_it_is_read_whole_and_everything_in_it_goes_on(project, server):
     session = project.git("for-each-ref", "--format=%(refname:lstrip=-1)", "refs/sfg/sessions")
     server.script("desk", Reply("It was plum."))
     assert chat(project, "Which word?", f"desk-{session.removeprefix('desk-')}")["reply"]
-    assert "Remember the word plum." in server.asked_by("desk")[0].text
+    assert "Remember the word plum.\n" in (told := server.asked_by("desk")[0].text)
+    assert "Hello, I am the desk." in told
 
     project.sfg("gc", "--runs-days", "0")
     assert project.json("reconcile") == {"runs": []}

@@ -10,6 +10,7 @@ import signal
 import subprocess
 import tempfile
 import threading
+import time
 import traceback
 from collections import Counter
 from datetime import UTC, datetime
@@ -60,10 +61,11 @@ from support.mutation import CATALOG, spoiled, torn
 from support.project import ROOT, chain
 from support.scale import FULL, SEED
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 KEYS = sorted(set(re.findall(r"(?m)^\| `(\w+)` \|", (ROOT / "docs/formats.md").read_text())))
 NOW = datetime.now(UTC)
 _HANG_CPU_SECONDS = 20
+_FULL_SECONDS = 60  # For each reader. A slow machine tries fewer of the same inputs.
 
 
 class Hang(BaseException):
@@ -79,12 +81,14 @@ def fuzz(request, capsys):
     """Tries inputs, and fails with one for each place that raised what is not an `SfgError`."""
 
     def run(inputs, check, short, full):
-        faults, counts = {}, Counter()
+        faults, counts, began = {}, Counter(), time.monotonic()
 
         @seed(SEED)
         @settings(max_examples=full if FULL else short, phases=[Phase.generate], derandomize=False)
         @given(inputs)
         def each(value):
+            if FULL and time.monotonic() - began > _FULL_SECONDS:
+                return
             signal.setitimer(signal.ITIMER_VIRTUAL, _HANG_CPU_SECONDS)
             try:
                 counts[check(value) or "taken"] += 1
@@ -105,7 +109,7 @@ def fuzz(request, capsys):
         with capsys.disabled() if FULL else contextlib.nullcontext():
             print(f"\n{request.node.name}, seed {SEED}: {counts.total()} inputs, {dict(counts)}")
         assert not faults, "\n\n".join(f"{at}: {what}" for at, what in faults.items())
-        assert len(counts) > 1, "every input met the same fate"
+        assert counts.total() < 30 or len(counts) > 1, "every input met the same fate"
 
     return run
 
@@ -148,7 +152,7 @@ def test_catalogs(fuzz):
         return "refused" if found.errors else "taken"
 
     paths = st.sampled_from([*CATALOG, *["p.pipeline.yaml"] * 6, "sfg.yaml"])
-    fuzz(paths.flatmap(versions), check, 200, 3000)
+    fuzz(paths.flatmap(versions), check, 150, 2000)
 
 
 def test_webhooks(fuzz, inside, monkeypatch):

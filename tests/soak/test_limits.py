@@ -54,9 +54,8 @@ def dataset(rows):
 
 
 def schema(values):
-    return pipeline(
-        chain({"run": "true", "io": {"output": {"schema": {"enum": [*range(values - 2)]}}}})
-    )
+    stage = {"run": "true", "io": {"output": {"schema": {"$ref": "#/schemas/N"}}}}
+    return pipeline(chain(stage), schemas={"N": {"examples": [0] * (values - 3)}})
 
 
 # The limit, the files that have that much of it, and a word of the refusal.

@@ -13,11 +13,23 @@ _AREAS = {"required": ["all"], "properties": {"all": {"type": "array", "items": 
 _LOOP = {"type": "loop", "to": "s0", "max_replays": 2, "on_max_replays": "wait_for_human"}
 _STAGES = chain(
     {"id": "s0", "run": "true"},
-    {"id": "s1", "system_prompt": "Plan à deux.", "role": "dev", "io": {"output": {"schema": _AREAS}}}
-    | {"clone_cap": 3, "clone_mode": "parallel", "timeout_ms": 5000},
-    {"id": "s2", "run": "true", "io": {"input": {"schema": _REF}}, "writes": ["src/**"], "keep": "out"},
     {
-        "id": "s3", "uses": "./s3.stage.yaml",
+        "id": "s1",
+        "system_prompt": "Plan à deux.",
+        "role": "dev",
+        "io": {"output": {"schema": _AREAS}},
+    }
+    | {"clone_cap": 3, "clone_mode": "parallel", "timeout_ms": 5000},
+    {
+        "id": "s2",
+        "run": "true",
+        "io": {"input": {"schema": _REF}},
+        "writes": ["src/**"],
+        "keep": "out",
+    },
+    {
+        "id": "s3",
+        "uses": "./s3.stage.yaml",
         "route": [{"to": "s5", "if": {"field": "n", "op": "gt", "value": 1}}],
     },
     {"id": "s4", "system_prompt": "Review.", "route": [_LOOP | {"replay_session": "new_session"}]},
@@ -50,7 +62,10 @@ CATALOG = {
     "h.trigger.yaml": {"id": "h", "pipeline": "q", "kind": "event", "enabled": True}
     | {"event": {"source": "webhook", "match": {"a": 1}, "config": {"secretRef": "HOOK"}}},
     "agents/desk.agent.yaml": {
-        "id": "desk", "name": "Desk", "enabled": True, "instructions": "Help.",
+        "id": "desk",
+        "name": "Desk",
+        "enabled": True,
+        "instructions": "Help.",
         "tools": {"builtin": ["read"], "sfg": {"groups": ["runs.read"]}},
         "channel": {"connection_id": "bot", "allow_from": ["@tester"]},
         "schedule": {"cron": "0 9 * * *", "timezone": "UTC"},
@@ -63,7 +78,9 @@ CATALOG = {
         ]
     },
     "evals/e.eval.yaml": {
-        "version": 1, "id": "e", "target": {"kind": "agent", "agent": "desk"},
+        "version": 1,
+        "id": "e",
+        "target": {"kind": "agent", "agent": "desk"},
         "dataset": "./e.csv",
         "graders": [
             {

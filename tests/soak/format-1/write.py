@@ -23,7 +23,7 @@ PIPELINES = {
 }
 MANIFEST = {
     "model": "openai/scripted",
-    "providers": {"openai": {"price": {"input": 1.0, "output": 2.0}}},
+    "providers": {"openai": {"api": "openai-chat", "price": {"input": 1.0, "output": 2.0}}},
     "concurrency": {"runs": 1},
     "keep_runs": 5,
 }
@@ -55,7 +55,7 @@ def write(project, model):
 
     ask(interrupted="slow", queued="plain")
     controller = project.start("reconcile")
-    until(lambda: any(process.name() == "sleep" for process in survivors(project)))
+    until(lambda: project.stored("stages/s2/stage.json", "interrupted") and survivors(project))
     controller.kill()
     controller.wait()
     until(lambda: not survivors(project))
