@@ -83,12 +83,9 @@ def fuzz(request, capsys):
     def run(inputs, check, short, full):
         faults, counts, began = {}, Counter(), time.monotonic()
 
-        @seed(SEED)
-        @settings(max_examples=full if FULL else short, phases=[Phase.generate], derandomize=False)
+        @settings(max_examples=short, phases=[Phase.generate], derandomize=False)
         @given(inputs)
         def each(value):
-            if FULL and time.monotonic() - began > _FULL_SECONDS:
-                return
             signal.setitimer(signal.ITIMER_VIRTUAL, _HANG_CPU_SECONDS)
             try:
                 counts[check(value) or "taken"] += 1
@@ -104,7 +101,10 @@ def fuzz(request, capsys):
                 signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
         before = signal.signal(signal.SIGVTALRM, _hang)
-        each()
+        for batch in range(full // short if FULL else 1):
+            seed(f"{SEED} {batch}")(each)()
+            if time.monotonic() - began > _FULL_SECONDS:
+                break
         signal.signal(signal.SIGVTALRM, before)
         with capsys.disabled() if FULL else contextlib.nullcontext():
             print(f"\n{request.node.name}, seed {SEED}: {counts.total()} inputs, {dict(counts)}")
