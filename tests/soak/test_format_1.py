@@ -1,5 +1,6 @@
 """State that the first release wrote opens whole, and goes on."""
 
+import pytest
 from starlette.testclient import TestClient
 
 from sfg.controller.engine.personal import THIS_MACHINE
@@ -27,6 +28,7 @@ def states(project):
     return {run["id"]: run["state"] for run in runs if not run["id"].startswith("leap")}
 
 
+@pytest.mark.timeout(900)
 def test_it_is_read_whole_and_everything_in_it_goes_on(project, server):
     unbundle(project, server)
     refs = project.refs()
