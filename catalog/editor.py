@@ -31,6 +31,8 @@ FORMATS: dict[str, type[Model]] = {
 
 def json_schema(kind: str) -> dict[str, Any]:
     schema = FORMATS[kind].model_json_schema()
+    if kind == "request":
+        schema["anyOf"] = [{"required": ["pipeline"]}, {"required": ["fork"]}]
     if kind == "agent":
         older = {"type": "array", "maxItems": 1, "items": {"$ref": "#/$defs/Channel"}}
         schema["properties"]["channels"] = older | {"deprecated": True}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import printable
+from sfg.gitstore.files import still_there
 from sfg.gitstore.records import Merged, RunRecord
 from sfg.gitstore.refs import LostRaceError, Refs, Update
 from sfg.gitstore.repository import Repository
@@ -64,4 +65,5 @@ def is_in_use(repo: Repository, ref: str) -> bool:
     if f"branch {ref}" in repo.git.fields("worktree", "list", "--porcelain", "-z"):
         return True
     rebases = ("rebase-*/head-name", "worktrees/*/rebase-*/head-name")
-    return any(f.read_text().strip() == ref for r in rebases for f in repo.common_dir.glob(r))
+    files = (file for pattern in rebases for file in still_there(repo.common_dir, pattern))
+    return any(file.read_text().strip() == ref for file in files)

@@ -113,5 +113,5 @@ def remove(path: Path) -> None:
 
 
 def still_there(folder: Path, pattern: str) -> list[Path]:
-    """Like `Path.glob`, which fails if a folder goes meanwhile, as `git gc` makes them go."""
+    """Like `Path.glob`, which fails if `git gc` or another controller removes a folder."""
     return [folder / name for name in glob.glob(pattern, root_dir=folder, recursive=True)]  # noqa: PTH207

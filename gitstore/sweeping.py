@@ -7,6 +7,7 @@ from sfg.catalog.text import listing
 from sfg.gitstore import erased, holders
 from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.erased_refs import Dropped, Eraser
+from sfg.gitstore.files import still_there
 from sfg.gitstore.index_records import Mark
 from sfg.gitstore.mirror import Mirror
 from sfg.gitstore.refs import Refs, Update
@@ -124,7 +125,7 @@ class Sweeper:
         """A deleted ref's goes with it. That of an index or an archive names the old history."""
         logs = self._repo.common_dir / "logs"
         folders = (logs / f for f in (self._store.prefix, self._store.mirror, self._tracking))
-        files = (file for folder in folders for file in folder.rglob("*") if file.is_file())
+        files = (f for folder in folders for f in still_there(folder, "**/*") if f.is_file())
         names = (file.relative_to(logs).as_posix() for file in files)
         if rewritten := [name for name in names if "/archive/" in name or "/meta/index" in name]:
             self._repo.git.call("reflog", "expire", "--expire=all", *rewritten, ok=(0, 255))

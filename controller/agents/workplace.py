@@ -29,6 +29,7 @@ from sfg.controller.engine.output import Log
 from sfg.controller.engine.preparation import RunContext, job_for, lay_out
 from sfg.controller.hosts import equipment
 from sfg.gitstore import holders
+from sfg.gitstore.files import still_there
 from sfg.gitstore.records import Merged, Usage
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.session_records import Session, Turn
@@ -222,7 +223,7 @@ def _fitted(manifest: Manifest, agent: Agent) -> Manifest:
 
 def clear_abandoned(repo: Repository) -> None:
     home = repository_home(repo)
-    for path in home.glob(f"{_DESKS}*/*/"):
+    for path in still_there(home, f"{_DESKS}*/*/"):
         if not holders.is_alive(repo, path.name):
             desk = Desk(home, path.parent.name, path.name)
             processes.end_processes(desk.tag(_STAGE, 1))

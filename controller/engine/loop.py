@@ -28,6 +28,7 @@ from sfg.controller.engine.slots import Slots
 from sfg.controller.engine.sync import Sync, syncing
 from sfg.gitstore import erased
 from sfg.gitstore.codec import UnreadableRecordError
+from sfg.gitstore.files import still_there
 from sfg.gitstore.holders import Holder
 from sfg.gitstore.objects import ObjectError
 from sfg.gitstore.records import RunRecord, Usage
@@ -235,7 +236,7 @@ class Controller:
         is_held = {run.id: run.lease is not None for run in self._runs.values()}
         if is_held != self._was_held:
             self._was_held = is_held
-            left = (folder.name for folder in repository_home(self._repo).glob("*/"))
+            left = (folder.name for folder in still_there(repository_home(self._repo), "*/"))
             runs = self._store.with_folded(self._runs, left)
             clear_abandoned(self._repo, {r.id for r in runs.values() if r.lease is None}, runs)
 

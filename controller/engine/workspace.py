@@ -17,7 +17,7 @@ from sfg.controller.engine import personal
 from sfg.controller.engine.envelopes import Shelf
 from sfg.controller.engine.home import Desk
 from sfg.gitstore.checkout import Checkout
-from sfg.gitstore.files import files_in, remove, restore_files
+from sfg.gitstore.files import files_in, remove, restore_files, still_there
 from sfg.gitstore.records import artifact_folder
 from sfg.gitstore.redaction import Redactor
 from sfg.gitstore.repository import Repository
@@ -141,7 +141,7 @@ def shelf_of(desk: Desk, worktree: Worktree, stage: Stage, instance: str, attemp
 
 
 def worktrees_on(repo: Repository, desk: Desk) -> Iterator[Worktree]:
-    return (_worktree(repo, desk, folder) for folder in sorted(desk.path.glob("[0-9]*")))
+    return (_worktree(repo, desk, folder) for folder in sorted(still_there(desk.path, "[0-9]*")))
 
 
 def left_by(repo: Repository, desk: Desk, stage: str, attempt: int) -> Worktree | None:
@@ -185,9 +185,9 @@ def clear(repo: Repository, desk: Desk) -> None:
     for worktree in worktrees_on(repo, desk):
         if not (worktree.folder / _KEPT).exists():
             worktree.remove()
-    if not any(desk.path.glob(f"*/{_KEPT}")):
+    if not still_there(desk.path, f"*/{_KEPT}"):
         remove(desk.run_folder)
-    for log in desk.path.glob("live.*"):
+    for log in still_there(desk.path, "live.*"):
         remove(log)
     with contextlib.suppress(OSError):
         desk.path.rmdir()

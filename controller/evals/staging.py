@@ -17,6 +17,7 @@ from sfg.controller.evals.planning import EvalPlan, apart
 from sfg.controller.evals.subject import Tried, usage_json
 from sfg.controller.hosts import perform
 from sfg.gitstore.changes import Change
+from sfg.gitstore.files import still_there
 from sfg.gitstore.records import Envelope, Merged, Usage
 from sfg.gitstore.repository import Repository
 from sfg.reconcilers.messages import Outcome, Start
@@ -116,7 +117,8 @@ class StageSubject:
 def clear_after(repo: Repository, holder: str) -> None:
     """End and remove what a run left when its process was killed."""
     home = repository_home(repo)
-    for path in home.glob(f"{_DESKS.format('*', '*')}/{holder}") if holder.isalnum() else ():
+    desks = f"{_DESKS.format('*', '*')}/{holder}"
+    for path in still_there(home, desks) if holder.isalnum() else ():
         desk = Desk(home, path.parent.name, holder)
         processes.end_processes(desk.any_tag)
         workspace.clear(repo, desk)

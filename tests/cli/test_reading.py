@@ -85,7 +85,7 @@ def test_validate_reads_the_working_tree_and_prints_positions(project):
 
 def test_schema_needs_no_repository(project):
     schema = json.loads(project.sfg("schema", "request", cwd=project.scratch).stdout)
-    assert schema["required"] == ["pipeline"]
+    assert schema["anyOf"] == [{"required": ["pipeline"]}, {"required": ["fork"]}]
     assert "pipeline" in json.loads(project.sfg("schema").stdout)
 
 

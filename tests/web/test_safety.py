@@ -28,7 +28,7 @@ def test_crawling_every_route_changes_nothing(showcase, project, serve):
     web = serve(project)
     responses = crawl(web)
     names = {"run_id": "release-1-1", "stage_id": "bump", "path": "release.pipeline.yaml"}
-    names["name"] = "slugify-1.1.0.tar"
+    names |= {"name": "slugify-1.1.0.tar", "other_id": "release-1-1"}
     names |= {"agent_id": "author", "session_id": "author-a1", "number": 1}
     for path in web.get("/openapi.json").json()["paths"]:
         address = path.format(**names | ({"stage_id": "package"} if "{name}" in path else {}))

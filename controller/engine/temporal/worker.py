@@ -41,6 +41,7 @@ from sfg.controller.engine.temporal.workflow import (
     connect,
 )
 from sfg.gitstore import holders
+from sfg.gitstore.files import still_there
 from sfg.gitstore.objects import SFG
 from sfg.gitstore.records import Usage
 from sfg.gitstore.refs import Update
@@ -99,7 +100,7 @@ def _home(repo: Repository) -> Path:
 
 
 def _clear_after_dead_workers(repo: Repository) -> None:
-    for path in _home(repo).glob("*/*/"):
+    for path in still_there(_home(repo), "*/*/"):
         if not holders.is_alive(repo, path.name):
             desk = Desk(_home(repo), path.parent.name, path.name)
             processes.end_processes(desk.any_tag)
