@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from sfg.catalog.errors import SfgError
 from sfg.controller.cli import parameters as p
-from sfg.controller.cli.terminal import say_json, warn
+from sfg.controller.cli.terminal import say_json
 
 if TYPE_CHECKING:
     from sfg.gitstore.store import Store
@@ -36,14 +36,9 @@ def open_fetched() -> "Store":
     """With a remote, the agents are those of its watched branch. If it is down, as last seen."""
     store = p.open_store()
     if store.remote:
-        from sfg.controller.engine.sync import syncing
-        from sfg.gitstore.remote import RemoteError
+        from sfg.controller.cli.syncing import catch_up
 
-        with syncing(store, warn) as sync:
-            try:
-                sync.fetch()
-            except RemoteError as error:
-                warn(f"{error} This clone's view may be out of date.")
+        catch_up(store)
     return store
 
 

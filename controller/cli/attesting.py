@@ -7,14 +7,12 @@ import typer
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import listing, one_line
-from sfg.controller.cli.syncing import get_ready
-from sfg.controller.cli.terminal import paint, say, say_json, table, warn
+from sfg.controller.cli.syncing import catch_up, get_ready
+from sfg.controller.cli.terminal import paint, say, say_json, table
 from sfg.controller.cli.verifying import PROOFS
 from sfg.controller.engine.personal import sealing_keys
-from sfg.controller.engine.sync import syncing
 from sfg.gitstore.merged import Results
 from sfg.gitstore.provenance_verdict import Account, Decision, Verdict, Verifier
-from sfg.gitstore.remote import RemoteError
 from sfg.gitstore.store import Store
 
 _MOST_CHECKS = 12
@@ -23,11 +21,7 @@ _MOST_CHECKS = 12
 def results_in(store: Store) -> Results:
     """After a fetch: `git pull` brings a run's code, and not its record."""
     if store.remote:
-        with syncing(store, warn) as sync:
-            try:
-                sync.fetch()
-            except RemoteError as error:
-                warn(f"{error} This clone's view may be out of date.")
+        catch_up(store)
     return Results(store, partial(get_ready, store, fresh=False))
 
 

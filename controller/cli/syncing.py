@@ -29,15 +29,26 @@ class _Quiet:
         warn(text)
 
 
-def get_ready(store: Store, run_id: str, *, fresh: bool) -> None:
+@contextlib.contextmanager
+def _if_reachable(store: Store) -> Iterator[Sync]:
     """With the remote down, what this clone knows has to do."""
     with syncing(store, warn) as sync:
         try:
-            if fresh and ((run := store.record(run_id)) is None or run.home == "remote"):
-                sync.fetch()
-            sync.fetch_archived(run_id)
+            yield sync
         except RemoteError as error:
             warn(f"{error} This clone's view may be out of date.")
+
+
+def catch_up(store: Store) -> None:
+    with _if_reachable(store) as sync:
+        sync.fetch()
+
+
+def get_ready(store: Store, run_id: str, *, fresh: bool) -> None:
+    with _if_reachable(store) as sync:
+        if fresh and ((run := store.record(run_id)) is None or run.home == "remote"):
+            sync.fetch()
+        sync.fetch_archived(run_id)
 
 
 @contextlib.contextmanager

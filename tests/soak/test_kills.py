@@ -28,10 +28,11 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 @pytest.fixture(scope="module")
 def totals(pytestconfig):
+    stop = pytest.fail if IS_FULL or os.environ.get("CI") else pytest.skip
     if not shutil.which("unshare") or subprocess.run([*APART, "true"]).returncode:
-        pytest.skip("this system lets no test have namespaces of its own")
+        stop("this system lets no test have namespaces of its own")
     if FAKETIME is None:
-        (pytest.fail if IS_FULL or os.environ.get("CI") else pytest.skip)("Install libfaketime")
+        stop("Install libfaketime")
     yield (counts := Counter())
     print(f"\nAll scenarios of seed {SEED}: {told(counts)}")
 

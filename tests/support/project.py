@@ -101,10 +101,12 @@ class Project:
         self.settings = {}
         """Added to the manifest at each commit."""
         (scratch / "home").mkdir(exist_ok=True)
-        (scratch / "home" / ".gitconfig").write_text(
+        # In one step, since another clone's sfg may be reading it.
+        (draft := scratch / "home" / f".gitconfig.{os.urandom(4).hex()}").write_text(
             "[user]\nname = Test User\nemail = user@example.com\n"
             '[init]\ndefaultBranch = main\n[protocol "file"]\nallow = always\n'
         )
+        draft.replace(draft.with_name(".gitconfig"))
         self.env = {
             "PATH": PATH,
             "HOME": str(scratch / "home"),
