@@ -48,11 +48,11 @@ class Writer:
         """An entry under the user's name or that of `by`, with the code commits that it names."""
         content = encode({"format": FORMAT} | msgspec.to_builtins(entry))
         tree = self._objects.write_tree({"entry.json": content})
-        commit = self._objects.write_commit(
-            tree, code, one_line(subject), now, by or self._store.repo.user()
-        )
-        box = "inbox" if home == "local" else "outbox"
         name = f"{now:%Y%m%dT%H%M%S%f}-{os.urandom(4).hex()}"
+        # With its name, or the same order given twice in a second would be one commit.
+        message = f"{one_line(subject)}\n\nSfg-Entry: {name}"
+        commit = self._objects.write_commit(tree, code, message, now, by or self._store.repo.user())
+        box = "inbox" if home == "local" else "outbox"
         return Update(f"{self._store.prefix}{box}/{name}", None, commit)
 
     def admit(

@@ -41,6 +41,8 @@ def test_the_pipelines_and_settings_that_are_shown_validate():
         block for page in PAGES for block in re.findall(r"(?s)```yaml\n(.*?)```", page.read_text())
     ]
     beside = {"shared.yaml": {}, "deploy.yaml": {"id": "deploy", "run": "x"}}
+    beside["sfg.yaml"] = {"approvers": ".github/approvers"}
+    beside[".github/approvers"] = "ada@example.com ssh-ed25519 AAAAC3Nz\n"
     checked = 0
     for block in blocks:
         keys = (shown := yaml.load(block, yaml.CSafeLoader)).keys()
@@ -58,7 +60,7 @@ def test_the_pipelines_and_settings_that_are_shown_validate():
             assert {f.code for f in found} <= unshown, block
         elif keys & {"stages", *Manifest.model_fields} - {"branch"}:
             name = "p.pipeline.yaml" if "stages" in keys else "sfg.yaml"
-            assert findings({name: block, **beside}) == [], block
+            assert findings(beside | {name: block}) == [], block
             checked += 1
     assert checked >= 6
 

@@ -7,8 +7,11 @@ from pathlib import Path
 import pytest
 
 from sfg.gitstore import holders
+from sfg.gitstore.records import OrderEntry
 from sfg.gitstore.refs import LostRaceError, Refs, Update
 from sfg.gitstore.repository import Repository
+from sfg.gitstore.store import Store
+from sfg.gitstore.writer import Writer
 
 
 @pytest.fixture
@@ -98,3 +101,9 @@ def test_a_folder_of_refs_may_go_while_it_is_searched(project, monkeypatch):
     monkeypatch.setattr(os, "scandir", packing_first)
     assert repo.empty_refs("refs/sfg/") == []
     assert not (project.path / ".git/refs/sfg/runs/deep").exists()
+
+
+def test_the_same_order_given_twice_at_once_is_two_entries(repo):
+    writer, order = Writer(Store(repo)), OrderEntry(run="r", verb="retry")
+    now = datetime.now(UTC)
+    assert len({writer.letter(order, "local", "Retry r", now).new for _ in range(2)}) == 2

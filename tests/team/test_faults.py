@@ -32,6 +32,8 @@ def test_four_clones_race_and_each_stage_runs_once(team):
 
 def test_with_kills_and_a_remote_that_drops_out_each_stage_has_one_result(team, project):
     project.settings["sync"] |= {"lease_seconds": 8}
+    # Only a link goes away. Moving the folder itself would tear a push that git is committing.
+    team.origin.path.symlink_to(team.origin.path.rename(project.scratch / "behind.git"))
     tally, clones = many_requests(team)
     tally.touch()
     watchers, chance = [clone.start("watch") for clone in clones], random.Random(5)
