@@ -11,7 +11,8 @@ from typing import Any
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import listing, one_line, suggestion
-from sfg.gitstore.records import Answer, DecisionEntry, Gate, Question, RunState
+from sfg.gitstore.inbox_records import DecisionEntry
+from sfg.gitstore.records import Answer, Gate, Question, RunState
 
 MOST_NOTE_CHARACTERS = 4_000
 MOST_TEXT_CHARACTERS = 100_000

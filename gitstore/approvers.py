@@ -13,7 +13,8 @@ from sfg.catalog.text import one_line
 from sfg.catalog.tree import UnreadableError
 from sfg.gitstore import signatures, statements
 from sfg.gitstore.answers import UnprovenError
-from sfg.gitstore.records import Home, InboxEntry, OrderEntry, Origin, Proof, RequestEntry
+from sfg.gitstore.inbox_records import InboxEntry, OrderEntry, RequestEntry
+from sfg.gitstore.records import Home, Origin, Proof
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.statements import Claims
 from sfg.gitstore.store import Store

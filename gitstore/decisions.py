@@ -16,8 +16,9 @@ from sfg.gitstore import answers, approvers, quorum, signatures, statements
 from sfg.gitstore.answers import RefusedAnswerError, UnprovenError
 from sfg.gitstore.approvers import Roster
 from sfg.gitstore.conflicts import why_unsettled
+from sfg.gitstore.inbox_records import DecisionEntry
 from sfg.gitstore.intents import Committed
-from sfg.gitstore.records import Answer, DecisionEntry, Gate, Origin, RunRecord, RunState
+from sfg.gitstore.records import Answer, Gate, Origin, RunRecord, RunState
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.statements import Claims
 from sfg.gitstore.store import Store, Stored

@@ -10,14 +10,13 @@ from sfg.catalog.text import listing, suggestion
 from sfg.gitstore import erased, views
 from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.decisions import review_files
+from sfg.gitstore.inbox_records import OrderEntry, RequestEntry
 from sfg.gitstore.index import Runs
 from sfg.gitstore.intents import Committed
 from sfg.gitstore.records import (
     Attempt,
     Envelope,
-    OrderEntry,
     Outline,
-    RequestEntry,
     RunRecord,
     RunState,
     StageRecord,

@@ -7,7 +7,8 @@ from msgspec import Struct
 from sfg.catalog.errors import SfgError
 from sfg.gitstore import approvers, quorum, signatures, statements
 from sfg.gitstore.answers import UnprovenError
-from sfg.gitstore.records import Answer, Gate, Origin, Proof, RequestEntry, Vote
+from sfg.gitstore.inbox_records import RequestEntry
+from sfg.gitstore.records import Answer, Gate, Origin, Proof, Vote
 from sfg.gitstore.store import Store, Stored
 
 

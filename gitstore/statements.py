@@ -12,7 +12,8 @@ from typing import Any
 import msgspec
 
 from sfg.gitstore.answers import UnprovenError
-from sfg.gitstore.records import Answer, Gate, OrderEntry, RequestEntry
+from sfg.gitstore.inbox_records import OrderEntry, RequestEntry
+from sfg.gitstore.records import Answer, Gate
 
 Claims = dict[str, str]
 _LONGEST_VALUE = 300

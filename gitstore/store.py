@@ -17,19 +17,17 @@ from sfg.catalog.reasons import advice_for
 from sfg.catalog.text import one_line, suggestion
 from sfg.gitstore import holders
 from sfg.gitstore.codec import UnreadableRecordError, read_record
+from sfg.gitstore.inbox_records import DecisionEntry, InboxEntry, RequestEntry
 from sfg.gitstore.index import Index, Runs
 from sfg.gitstore.index_records import Folded
 from sfg.gitstore.intents import Committed
 from sfg.gitstore.objects import ObjectError
 from sfg.gitstore.records import (
-    DecisionEntry,
     Envelope,
     Gate,
     Home,
-    InboxEntry,
     Origin,
     Outline,
-    RequestEntry,
     RunRecord,
     RunState,
     StageRecord,

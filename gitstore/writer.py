@@ -14,8 +14,9 @@ from msgspec.structs import replace
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import one_line
 from sfg.gitstore.codec import encode, encode_over
+from sfg.gitstore.inbox_records import InboxEntry
 from sfg.gitstore.objects import TREE, Entry, Identity
-from sfg.gitstore.records import FORMAT, Gate, Home, InboxEntry, RunState, StageRecord
+from sfg.gitstore.records import FORMAT, Gate, Home, RunState, StageRecord
 from sfg.gitstore.refs import Update
 from sfg.gitstore.seal import NO_KEYS, Keys
 from sfg.gitstore.store import Letter, Store, Stored

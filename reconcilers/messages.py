@@ -7,15 +7,14 @@ from typing import Any, Literal, NamedTuple
 
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.plan import Stage
+from sfg.gitstore.inbox_records import DecisionEntry, OrderEntry
 from sfg.gitstore.records import (
     Attempt,
     Brief,
-    DecisionEntry,
     Delivery,
     Envelope,
     Lease,
     Merged,
-    OrderEntry,
     Origin,
     Question,
     Recipe,

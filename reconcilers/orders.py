@@ -5,7 +5,8 @@ from msgspec.structs import replace
 from sfg.catalog.plan import Plan
 from sfg.catalog.reasons import Reason
 from sfg.catalog.text import listing, suggestion
-from sfg.gitstore.records import Answer, Brief, Handiwork, OrderEntry, Origin, RunState, StageRecord
+from sfg.gitstore.inbox_records import OrderEntry
+from sfg.gitstore.records import Answer, Brief, Handiwork, Origin, RunState, StageRecord
 from sfg.reconcilers import attempts, updates
 from sfg.reconcilers.contract import verdict_in
 from sfg.reconcilers.draft import Draft

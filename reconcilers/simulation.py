@@ -12,6 +12,7 @@ from sfg.catalog.reasons import Reason
 from sfg.catalog.samples import sample
 from sfg.catalog.scenario import Scenario, Scene
 from sfg.gitstore import answers, records
+from sfg.gitstore.inbox_records import DecisionEntry, OrderEntry
 from sfg.gitstore.records import Envelope, Gate, LoopVerdict, Merged, Origin, RunState
 from sfg.reconcilers import messages as m
 from sfg.reconcilers.run import decide
@@ -136,7 +137,7 @@ def _decision(state: RunState, gate: Gate, scenario: Scenario) -> m.Event:
     stage = state.stage(gate.stage or "")
     if gate.kind == "manual" and stage.given is not None:
         work = records.Handiwork(given=stage.given.commit, code=_COMMIT, parcel=_COMMIT)
-        order = records.OrderEntry(run=state.run.id, verb="submit", stage=stage.id, handiwork=work)
+        order = OrderEntry(run=state.run.id, verb="submit", stage=stage.id, handiwork=work)
         return m.Ordered(order, _SIMULATOR)
     # A grant comes before its attempt, and every other gate after.
     scene = _scene(scenario, stage.id, len(stage.attempts) + (gate.kind == "grant"))
@@ -144,7 +145,5 @@ def _decision(state: RunState, gate: Gate, scenario: Scenario) -> m.Event:
     is_second = gate.kind == "loop" and scene.answer not in ("extend", "continue", "abandon")
     usual = _USUAL_ANSWERS.get(gate.kind, answers.example(gate))
     answer = usual if scene.answer is None or is_second else scene.answer
-    entry = records.DecisionEntry(
-        run=state.run.id, gate=gate.id, subject=gate.subject, answer=answer
-    )
+    entry = DecisionEntry(run=state.run.id, gate=gate.id, subject=gate.subject, answer=answer)
     return m.Decided(entry, _SIMULATOR)

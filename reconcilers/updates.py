@@ -3,7 +3,8 @@
 from sfg.catalog.conditions import holds
 from sfg.catalog.plan import Plan, Stage
 from sfg.catalog.text import listing
-from sfg.gitstore.records import Attempt, Brief, Envelope, OrderEntry, RunRecord, RunState, Upstream
+from sfg.gitstore.inbox_records import OrderEntry, Upstream
+from sfg.gitstore.records import Attempt, Brief, Envelope, RunRecord, RunState
 from sfg.reconcilers.contract import verdict_in
 from sfg.reconcilers.draft import Draft
 from sfg.reconcilers.loops import sends_back

@@ -5,7 +5,8 @@ from contextlib import closing
 from sfg.catalog.agent_codes import AgentError, Code
 from sfg.controller.agents import settings
 from sfg.controller.agents.ledger import Ledger
-from sfg.gitstore.records import DecisionEntry, Origin
+from sfg.gitstore.inbox_records import DecisionEntry
+from sfg.gitstore.records import Origin
 from sfg.gitstore.session_records import SessionState
 from sfg.gitstore.sessions import Sessions
 from sfg.gitstore.store import Store

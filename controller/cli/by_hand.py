@@ -11,7 +11,7 @@ from sfg.controller.cli.asking import check_encoding
 from sfg.controller.cli.terminal import say, say_json
 from sfg.controller.engine.host import AttemptError
 from sfg.controller.hosts.bench import Bench
-from sfg.gitstore.records import InboxEntry, OrderEntry
+from sfg.gitstore.inbox_records import InboxEntry, OrderEntry
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store
 

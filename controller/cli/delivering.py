@@ -14,7 +14,7 @@ from sfg.controller.engine.sealing import insist_on_seal
 from sfg.controller.engine.sync import syncing
 from sfg.controller.github import delivery, reports, site
 from sfg.controller.github.client import Client
-from sfg.gitstore.records import OrderEntry, Upstream
+from sfg.gitstore.inbox_records import OrderEntry, Upstream
 from sfg.gitstore.store import Store, Stored
 from sfg.gitstore.trees import CommitTree
 from sfg.reconcilers import updates

@@ -9,7 +9,8 @@ from sfg.controller.cli.terminal import say, say_json, warn
 from sfg.controller.operations import inbox
 from sfg.controller.operations.inbox import check_order, decision, recovery_gate
 from sfg.gitstore import decisions
-from sfg.gitstore.records import DecisionEntry, Home, InboxEntry
+from sfg.gitstore.inbox_records import DecisionEntry, InboxEntry
+from sfg.gitstore.records import Home
 from sfg.gitstore.store import Store
 
 __all__ = ["check_order", "decision", "post", "recovery_gate", "report", "write_file"]

@@ -92,7 +92,7 @@ def recover(
 
 def _order(go_on: bool, key: Path | None, as_json: bool, **fields: Any) -> None:
     from sfg.controller.cli import driving, operating
-    from sfg.gitstore.records import OrderEntry
+    from sfg.gitstore.inbox_records import OrderEntry
 
     order = OrderEntry(**fields)
     store = p.open_run(order.run, fresh=True)

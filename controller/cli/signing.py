@@ -17,7 +17,8 @@ from sfg.catalog.errors import SfgError
 from sfg.controller.agents.settings import is_in_a_stage
 from sfg.gitstore import approvers, decisions, signatures, statements
 from sfg.gitstore.approvers import Roster
-from sfg.gitstore.records import DecisionEntry, Home, OrderEntry, RequestEntry
+from sfg.gitstore.inbox_records import DecisionEntry, OrderEntry, RequestEntry
+from sfg.gitstore.records import Home
 from sfg.gitstore.store import Store
 
 Entry = TypeVar("Entry", bound=RequestEntry | OrderEntry | DecisionEntry)

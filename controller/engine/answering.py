@@ -9,7 +9,8 @@ from sfg.catalog.document import parse
 from sfg.catalog.findings import Report
 from sfg.controller.engine.environment import known_secrets
 from sfg.gitstore import answers, decisions
-from sfg.gitstore.records import Answer, DecisionEntry, Gate
+from sfg.gitstore.inbox_records import DecisionEntry
+from sfg.gitstore.records import Answer, Gate
 from sfg.gitstore.store import Store, Stored
 from sfg.gitstore.trees import CommitTree
 

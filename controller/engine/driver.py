@@ -17,7 +17,8 @@ from sfg.gitstore.answers import RefusedAnswerError
 from sfg.gitstore.approvers import NoRosterError
 from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.holders import Holder
-from sfg.gitstore.records import Delivery, Merged, OrderEntry, Recipe, RunRecord, RunState, Usage
+from sfg.gitstore.inbox_records import OrderEntry
+from sfg.gitstore.records import Delivery, Merged, Recipe, RunRecord, RunState, Usage
 from sfg.gitstore.refs import LostRaceError
 from sfg.gitstore.remote import RemoteError
 from sfg.gitstore.store import Letter, Store, Stored

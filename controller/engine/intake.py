@@ -25,8 +25,9 @@ from sfg.controller.engine.observer import Observer
 from sfg.controller.engine.obstacles import obstacles
 from sfg.controller.engine.personal import THIS_MACHINE, sealing_keys
 from sfg.controller.engine.sync import MOST_RACES, Sync
+from sfg.gitstore.inbox_records import RequestEntry
 from sfg.gitstore.intents import Committed
-from sfg.gitstore.records import Home, Origin, RequestEntry, RunRecord, RunState
+from sfg.gitstore.records import Home, Origin, RunRecord, RunState
 from sfg.gitstore.refs import LostRaceError
 from sfg.gitstore.remote import RemoteError
 from sfg.gitstore.store import Letter, Store

@@ -15,16 +15,9 @@ from sfg.gitstore import approvers, decisions
 from sfg.gitstore.answers import UnprovenError
 from sfg.gitstore.approvers import NoRosterError
 from sfg.gitstore.codec import UnreadableRecordError
+from sfg.gitstore.inbox_records import DecisionEntry, OrderEntry, RequestEntry
 from sfg.gitstore.objects import ObjectError
-from sfg.gitstore.records import (
-    DecisionEntry,
-    Delivery,
-    Home,
-    OrderEntry,
-    Origin,
-    RequestEntry,
-    RunRecord,
-)
+from sfg.gitstore.records import Delivery, Home, Origin, RunRecord
 from sfg.gitstore.refs import LostRaceError
 from sfg.gitstore.remote import RemoteError
 from sfg.gitstore.store import Letter, Store

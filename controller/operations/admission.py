@@ -14,7 +14,8 @@ from sfg.catalog.submission import Submission, from_node
 from sfg.controller.engine.environment import known_secrets
 from sfg.controller.engine.intake import Verdict
 from sfg.controller.engine.sealing import insist_on_seal
-from sfg.gitstore.records import RequestEntry, RunRecord
+from sfg.gitstore.inbox_records import RequestEntry
+from sfg.gitstore.records import RunRecord
 from sfg.gitstore.store import Store
 
 

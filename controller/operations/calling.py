@@ -17,7 +17,8 @@ from sfg.controller.operations import background, inbox
 from sfg.controller.operations.proposals import author_of
 from sfg.controller.tools.tool import Arguments
 from sfg.gitstore import approvers, queries
-from sfg.gitstore.records import DecisionEntry, Home, InboxEntry, OrderEntry
+from sfg.gitstore.inbox_records import DecisionEntry, InboxEntry, OrderEntry
+from sfg.gitstore.records import Home
 from sfg.gitstore.remote import RemoteError
 from sfg.gitstore.store import Stored
 

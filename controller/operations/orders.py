@@ -9,7 +9,7 @@ from sfg.controller.agents.caller import Caller
 from sfg.controller.operations import calling, inbox
 from sfg.controller.operations.calling import OfRun, OfRunOrStage, OfStage
 from sfg.controller.operations.operation import operation
-from sfg.gitstore.records import OrderEntry
+from sfg.gitstore.inbox_records import OrderEntry
 from sfg.gitstore.store import Store
 
 

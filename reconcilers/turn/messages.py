@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 from sfg.catalog.agent import Agent
 from sfg.catalog.agent_codes import AgentError, Code
 from sfg.catalog.manifest import Budget
-from sfg.gitstore.records import DecisionEntry, Lease, Origin, Usage
+from sfg.gitstore.inbox_records import DecisionEntry
+from sfg.gitstore.records import Lease, Origin, Usage
 from sfg.gitstore.session_records import Call, Incoming, Score, SessionState, ToolStep
 
 Standing = Literal["enabled", "disabled", "archived"]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from sfg.gitstore import holders
-from sfg.gitstore.records import OrderEntry
+from sfg.gitstore.inbox_records import OrderEntry
 from sfg.gitstore.refs import LostRaceError, Refs, Update
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store

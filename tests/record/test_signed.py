@@ -18,7 +18,7 @@ from sfg.catalog.validation import validate
 from sfg.controller.cli import operating, signing
 from sfg.controller.operations import inbox
 from sfg.gitstore import decisions, queries, signatures
-from sfg.gitstore.records import OrderEntry, RequestEntry, Upstream
+from sfg.gitstore.inbox_records import OrderEntry, RequestEntry, Upstream
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.signoffs import signoffs
 from sfg.gitstore.store import Store

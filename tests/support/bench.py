@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from sfg.catalog.manifest import Manifest
 from sfg.gitstore import records
+from sfg.gitstore.inbox_records import DecisionEntry, OrderEntry
 from sfg.gitstore.records import CheckResult, Envelope, LoopVerdict, Merged, Usage, Verification
 from sfg.reconcilers import messages as m
 from sfg.reconcilers.run import PATIENCE, decide
@@ -147,13 +148,11 @@ class Bench:
 
     def answer(self, gate, answer, note=None, subject=None):
         subject = subject or self.state.gates[gate].subject
-        entry = records.DecisionEntry(run="r", gate=gate, subject=subject, answer=answer, note=note)
+        entry = DecisionEntry(run="r", gate=gate, subject=subject, answer=answer, note=note)
         return self.tell(m.Decided(entry, PERSON))
 
     def order(self, verb, stage=None, **fields):
-        return self.tell(
-            m.Ordered(records.OrderEntry(run="r", verb=verb, stage=stage, **fields), PERSON)
-        )
+        return self.tell(m.Ordered(OrderEntry(run="r", verb=verb, stage=stage, **fields), PERSON))
 
     def submit(self, stage):
         given = self.state.stage(stage).given.commit

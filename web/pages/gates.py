@@ -12,8 +12,9 @@ from sfg.catalog.errors import NotFoundError
 from sfg.catalog.text import one_line
 from sfg.gitstore import answers, decisions, queries
 from sfg.gitstore.git import GitError
+from sfg.gitstore.inbox_records import DecisionEntry
 from sfg.gitstore.objects import ObjectError
-from sfg.gitstore.records import Attempt, DecisionEntry, Gate, RunRecord, artifact_folder
+from sfg.gitstore.records import Attempt, Gate, RunRecord, artifact_folder
 from sfg.gitstore.store import Stored
 from sfg.web.content.artifacts import Artifacts, Preview, addressable
 from sfg.web.pages.stages import artifacts_of
