@@ -24,14 +24,19 @@ from sfg.controller.cli.main import app, main
 
 PARTS = ("engine", "operations", "hosts", "agents", "evals", "github", "devteam", "cli")
 PACKAGES = ("catalog", "gitstore", "reconcilers", *(f"controller.{part}" for part in PARTS))
-SELDOM_NEEDED = ("sfg.controller.cli.serving",)
+SELDOM_NEEDED = ("cli.serving", "engine.temporal", "hosts.clients")
+
+
+def import_whole(name):
+    module = import_module(name)
+    for part in pkgutil.iter_modules(getattr(module, "__path__", ()), f"{name}."):
+        if not part.name.endswith(SELDOM_NEEDED):
+            import_whole(part.name)
 
 
 def preload():
-    for package in (import_module(f"sfg.{name}") for name in PACKAGES):
-        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-            if module.name not in SELDOM_NEEDED:
-                import_module(module.name)
+    for package in PACKAGES:
+        import_whole(f"sfg.{package}")
     import_module("detect_secrets.plugins.base")
     models = [Model]
     for model in models:
