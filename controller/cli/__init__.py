@@ -1,1 +1,1 @@
-"""The command line. `main` declares every verb, and imports what one needs only when it runs."""
+"""The command line. `syntax` declares the verbs, `verbs` does them, and the rest is shared."""

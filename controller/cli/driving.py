@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import listing
-from sfg.controller.cli import asking, attending, operating, prompting, signing
+from sfg.controller.cli import attending, posting, prompting, run_request, signing
 from sfg.controller.cli.progress import Progress
 from sfg.controller.cli.screen import Screen
 from sfg.controller.cli.terminal import WaitingError, say, say_json, warn
@@ -122,7 +122,7 @@ def reconcile(
 
 def run(
     store: Store,
-    ask: asking.Ask,
+    ask: run_request.Ask,
     labels: Sequence[str],
     *,
     detach: bool,
@@ -131,9 +131,9 @@ def run(
 ) -> None:
     admission.check_id(ask.run_id)
     with working(store, as_json, labels=labels) as (running, progress):
-        home = asking.home_of(store, running.sync, ask, detach=detach)
-        commit = asking.catalog_commit(store, ask, home, progress)
-        submission = asking.submission(store, running.intake.catalog(commit), ask)
+        home = run_request.home_of(store, running.sync, ask, detach=detach)
+        commit = run_request.catalog_commit(store, ask, home, progress)
+        submission = run_request.submission(store, running.intake.catalog(commit), ask)
         origin = Origin(route="cli", author=str(store.repo.user()))
         verdict = running.intake.judge(submission, origin, commit, home, for_others=detach)
         start(store, running, verdict, detach=detach, as_json=as_json, key=key)
@@ -175,8 +175,8 @@ def start(
     if detach:
         from sfg.controller.service.summoning import summon
 
-        subject = operating.post(store, entry, [record.catalog_commit], record.home)
-        operating.report(store, record.id, subject, as_json=as_json)
+        subject = posting.post(store, entry, [record.catalog_commit], record.home)
+        posting.report(store, record.id, subject, as_json=as_json)
         for line in summon(store, running.sync, record.runs_on):
             warn(line)
     elif lacking := sharing.lacking_labels(record, running.labels):
@@ -204,7 +204,7 @@ def _claim(running: Controller, verdict: Verdict) -> None:
 def rerun(
     store: Store,
     run_id: str,
-    ask: asking.Ask,
+    ask: run_request.Ask,
     labels: Sequence[str],
     *,
     detach: bool,
@@ -227,9 +227,9 @@ def submit(
     key: Path | None = None,
 ) -> None:
     """Put an intent in the inbox, and act on it here if asked to and if nobody holds the run."""
-    subject = operating.post(store, entry, code, key=key)
+    subject = posting.post(store, entry, code, key=key)
     if not go_on or ((run := store.record(entry.run)) and store.is_held(run)):
-        operating.report(store, entry.run, subject, as_json=as_json)
+        posting.report(store, entry.run, subject, as_json=as_json)
         return
     drive(store, entry.run, as_json)
     cancels = isinstance(entry, OrderEntry) and entry.verb == "cancel"

@@ -11,25 +11,24 @@ import typer
 from typer import Option
 
 from sfg.catalog.errors import SfgError
-from sfg.controller.cli import (
-    agent_verbs,
-    eval_verbs,
-    fork_verbs,
-    mcp_verbs,
-    narrowing,
-    order_verbs,
-    project_verbs,
-    provenance_verbs,
-    reading_verbs,
-    running_verbs,
+from sfg.controller.cli import narrowing
+from sfg.controller.cli.syntax import (
+    agents,
+    evals,
+    mcp,
+    orders,
+    project,
+    provenance,
+    reading,
+    running,
     secrets,
-    service_verbs,
-    session_verbs,
-    tool_verbs,
-    trigger_verbs,
-    upkeep_verbs,
+    service,
+    sessions,
+    stage,
+    tools,
+    triggers,
+    upkeep,
 )
-from sfg.controller.cli import stage as stage_verbs
 from sfg.controller.cli.terminal import WaitingError, say, silence, warn
 
 app = typer.Typer(
@@ -39,23 +38,22 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.add_typer(project_verbs.app)
-app.add_typer(running_verbs.app)
-app.add_typer(fork_verbs.app)
-app.add_typer(order_verbs.app)
-app.add_typer(reading_verbs.app)
-app.add_typer(provenance_verbs.app)
-app.add_typer(upkeep_verbs.app)
-app.add_typer(stage_verbs.app, name="stage")
+app.add_typer(project.app)
+app.add_typer(running.app)
+app.add_typer(orders.app)
+app.add_typer(reading.app)
+app.add_typer(provenance.app)
+app.add_typer(upkeep.app)
+app.add_typer(stage.app, name="stage")
 app.add_typer(secrets.app, name="secrets")
-agent_verbs.app.add_typer(session_verbs.app)
-app.add_typer(agent_verbs.app, name="agents")
-app.add_typer(eval_verbs.app, name="eval")
-app.add_typer(tool_verbs.app, name="tools")
-app.add_typer(trigger_verbs.app, name="triggers")
-app.add_typer(mcp_verbs.app)
-app.add_typer(service_verbs.projects, name="projects")
-app.add_typer(service_verbs.service, name="service")
+agents.app.add_typer(sessions.app)
+app.add_typer(agents.app, name="agents")
+app.add_typer(evals.app, name="eval")
+app.add_typer(tools.app, name="tools")
+app.add_typer(triggers.app, name="triggers")
+app.add_typer(mcp.app)
+app.add_typer(service.projects, name="projects")
+app.add_typer(service.service, name="service")
 
 
 def _change_folder(folder: Path | None) -> None:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import one_line
-from sfg.controller.cli import operating, signing
+from sfg.controller.cli import posting, signing
 from sfg.controller.cli.terminal import say, warn
 from sfg.controller.operations import inbox
 from sfg.gitstore import quorum
@@ -45,7 +45,7 @@ def _ask(store: Store, run_id: str, gate: Gate, key: Path | None) -> bool:
             is_choice = False
         typed, _, note = typed.partition(" ") if is_choice else (typed, "", "")
         try:
-            entry, code = operating.decision(
+            entry, code = posting.decision(
                 store, run_id, gate.id, typed, note.strip() or None, gate.subject
             )
             entry = signing.as_needed(store, replace(entry, prompted=True), None, key)
@@ -55,7 +55,7 @@ def _ask(store: Store, run_id: str, gate: Gate, key: Path | None) -> bool:
             if store.load(run_id).state.gates[gate.id].state != "open":
                 return False
         else:
-            operating.post(store, entry, code)
+            posting.post(store, entry, code)
             return True
     return False
 

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from sfg.catalog.catalog import Catalog
 from sfg.catalog.errors import SfgError
 from sfg.catalog.validation import validate
-from sfg.controller.cli import operating, signing
+from sfg.controller.cli import posting, signing
 from sfg.controller.operations import inbox
 from sfg.gitstore import decisions, queries, signatures
 from sfg.gitstore.inbox_records import OrderEntry, RequestEntry, Upstream
@@ -67,7 +67,7 @@ class Office:
         return signing.signed(self.store, entry, who and self.key(who))
 
     def answer(self, *args, **fields):
-        operating.post(self.store, self.decision(*args, **fields))
+        posting.post(self.store, self.decision(*args, **fields))
 
     def slip_in(self, entry, code=()):
         """As one who can write refs would, with none of the verbs' checks."""
@@ -296,7 +296,7 @@ def test_a_gate_counts_named_people_once_each_and_never_the_requester(office, pr
     def commit(run, **answers):
         for who, answer in answers.items():
             entry = office.decision(None, "s1-1", answer, run)
-            operating.write_file(office.store, entry, office.key(who), as_json=False)
+            posting.write_file(office.store, entry, office.key(who), as_json=False)
         project.commit()
 
     commit("yes", ada="approve", bob="approve")
@@ -332,7 +332,7 @@ def test_a_signed_inbox_takes_each_request_and_order_once_as_it_was_signed(offic
     elsewhere = project.git("commit-tree", "-m", "Another project", "HEAD^{tree}")
     project.sfg("run", "p", "--id", "r", "--detach", "--allow-stage", "s1", "--key", "../ada")
     project.sfg("run", "p", "--id", "undone", "--detach", "--key", "../ada")
-    operating.post(office.store, OrderEntry(run="undone", verb="cancel"), key=office.key("bob"))
+    posting.post(office.store, OrderEntry(run="undone", verb="cancel"), key=office.key("bob"))
     requests = {
         "unsigned": replace(asked, run="a"),
         "unknown_key": office.sign("eve", replace(asked, run="b")),

@@ -22,7 +22,7 @@ from sfg.controller.agents.ledger import Ledger
 from sfg.controller.agents.pool import Pool
 from sfg.controller.channels import courier, inbox, reception
 from sfg.controller.channels.exchange import Exchange
-from sfg.controller.cli import chatting
+from sfg.controller.cli.verbs.agents import chat
 from sfg.controller.engine.attended import Attended
 from sfg.controller.ingress import inbound
 from sfg.controller.operations import registry
@@ -258,7 +258,7 @@ def test_a_turn_that_watch_took_up_first_is_no_failure_of_approve(board, capsys)
     with closing(ledger), closing(watch):
         ledger.apply(m.Message("Hi", incoming=ledger.state.session.queue[0]), watch.lease)
         with Conversation.of(board.store, registry, board.id) as held:
-            seat = chatting._Seat(board.store, held, wait=False, as_json=False)
+            seat = chat._Seat(board.store, held, wait=False, as_json=False)
             seat.take_turn(None)
         seat.exit()
     assert "Another process goes on with the turn." in capsys.readouterr().err

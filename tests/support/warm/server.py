@@ -24,7 +24,7 @@ from sfg.controller.cli.main import app, main
 
 PARTS = ("engine", "operations", "hosts", "agents", "evals", "github", "devteam", "cli")
 PACKAGES = ("catalog", "gitstore", "reconcilers", *(f"controller.{part}" for part in PARTS))
-SELDOM_NEEDED = ("cli.serving", "engine.temporal", "hosts.clients")
+SELDOM_NEEDED = ("cli.verbs.web", "engine.temporal", "hosts.clients")
 
 
 def import_whole(name):

@@ -1,0 +1,1 @@
+"""What each verb does and prints. `syntax` declares them, and `driving` runs a controller."""

@@ -1,0 +1,1 @@
+"""What the verbs of `sfg agents` do and print."""

@@ -1,0 +1,1 @@
+"""What the verbs of `sfg eval` do and print."""
