@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from sfg.catalog.agent_codes import AgentError, Code
 from sfg.controller.agents import settings
 from sfg.controller.agents.ledger import Ledger
-from sfg.controller.channels.lines import Lines
+from sfg.controller.channels.directory import Directory
 from sfg.controller.channels.provider import Part, Provider
 from sfg.controller.channels.splitting import next_part
 from sfg.gitstore.holders import Holder
@@ -55,7 +55,7 @@ def order(store: Store, session_id: str, number: int | None, word: m.Ordered) ->
 
 def _prepared(ledger: Ledger) -> Provider:
     session = ledger.state.session
-    provider = Lines(ledger.store).provider(str(session.connection))
+    provider = Directory(ledger.store).provider(str(session.connection))
     if provider.connection.provider != session.source:
         message = f"`{session.connection}` is no longer a {session.source} connection."
         raise AgentError(Code.UNBOUND, message)

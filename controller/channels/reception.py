@@ -12,7 +12,7 @@ from limits.strategies import FixedWindowRateLimiter
 from sfg.catalog.connections_senders import canonical, is_allowed
 from sfg.controller.agents import connections
 from sfg.controller.agents.ledger import Ledger
-from sfg.controller.channels.lines import Lines
+from sfg.controller.channels.directory import Directory
 from sfg.controller.channels.provider import Heard, Provider
 from sfg.controller.engine.environment import known_secrets
 from sfg.gitstore.session_records import Incoming
@@ -35,12 +35,12 @@ class Reception:
     def __init__(self, queued: Callable[[str], object]) -> None:
         self._limiter, self._queued = FixedWindowRateLimiter(MemoryStorage()), queued
 
-    def take(self, lines: Lines, provider: Provider, heard: Heard) -> Fate:
+    def take(self, directory: Directory, provider: Provider, heard: Heard) -> Fate:
         """What is `ok` is on the disk."""
-        store, connection, sender = lines.store, provider.connection, canonical(heard.sender)
+        store, connection, sender = directory.store, provider.connection, canonical(heard.sender)
         if not self._limiter.hit(_RATE, connection.id, sender, heard.minute):
             return "ignored"
-        agent = lines.agent(connection.id)
+        agent = directory.agent(connection.id)
         if not (agent and agent.channel and is_allowed(sender, agent.channel.allow_from)):
             return "ignored"
         session_id = f"{agent.id}-{digest(connection.id, heard.thread)[:12]}"

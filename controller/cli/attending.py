@@ -53,13 +53,13 @@ def fire_triggers(store: Store, running: Controller, notice: Notice) -> list[str
     tip = store.watched_tip_if_any()
     if tip is None or not _has_triggers(store, running.intake.catalog(tip)) or running.trouble:
         return []
-    from sfg.controller.sources import sentry
+    from sfg.controller.sources import watcher
     from sfg.controller.sources.firing import Firer
     from sfg.controller.sources.keeper import Keeper
 
     running.intake.settle_backlog(store.committed_at(tip))
     keeper = Keeper(Firer(store, running.sync, running.intake), notice)
-    sentry.once(keeper, running.leaving)
+    watcher.once(keeper, running.leaving)
     return [f"The trigger {name}: {why}" for name, why in keeper.troubles.items()]
 
 
@@ -72,7 +72,7 @@ def once(store: Store, running: Controller, notice: Notice) -> bool:
     attendant.finish()
     project = Attended(store.again, notice, running.wake, running.leaving)
     with contextlib.closing(Front(project)) as front:
-        has_worked = front.talks.exchange.once() or attendant.has_worked
+        has_worked = front.serve_channels_once() or attendant.has_worked
     if has_worked and not running.stopping:
         running.reconcile()
     return has_worked
@@ -126,9 +126,9 @@ def _for_triggers(project: Attended) -> Callable[[], _Duty | None]:
         if not _has_triggers(store, Catalog(CommitTree(store.repo, tip))):
             seen = tip
             return None
-        from sfg.controller.sources.sentry import Sentry
+        from sfg.controller.sources.watcher import Watcher
 
-        return Sentry(project)
+        return Watcher(project)
 
     return wanted
 
@@ -136,11 +136,11 @@ def _for_triggers(project: Attended) -> Callable[[], _Duty | None]:
 class _Agents:
     def __init__(self, front: Front, store: Store) -> None:
         self._attendant = _attendant(store, front.project.notice, front.project.leave)
-        self._exchange = front.talks.exchange
+        self._dispatcher = front.dispatcher
 
     def look(self) -> None:
         self._attendant.look()
-        self._exchange.look()
+        self._dispatcher.look()
 
     def close(self) -> None:
         self._attendant.finish()

@@ -14,6 +14,6 @@ def ingress(front: Front) -> Iterator[FastAPI]:
     app, project = FastAPI(openapi_url=None, redirect_slashes=False), front.project
     with contextlib.closing(hooks.Hooks(project)) as webhooks:
         app.add_route("/api/triggers/{name}/webhook", webhooks.receive, ["POST"])
-        app.include_router(inbound.routes(project, front.talks.exchange))
-        app.include_router(chat.routes(project, front.talks.pool))
+        app.include_router(inbound.routes(project, front.dispatcher))
+        app.include_router(chat.routes(project, front.pool))
         yield app

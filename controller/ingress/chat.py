@@ -20,8 +20,9 @@ from sfg.controller.engine.attended import Attended
 from sfg.controller.ingress import chat_guard as guard
 from sfg.controller.ingress.bodies import read_body
 from sfg.controller.ingress.chat_guard import ChatError
+from sfg.controller.ingress.chat_links import Links
 from sfg.controller.ingress.chat_stream import TurnStream, refusal_for
-from sfg.controller.ingress.chat_threads import Empty, Links, Threads
+from sfg.controller.ingress.chat_threads import EmptyThreads, Threads
 from sfg.gitstore.session_records import Turn
 
 T = TypeVar("T")
@@ -88,8 +89,8 @@ class _Chat:
     def __init__(self, project: Attended, pool: Pool) -> None:
         self._project, self._pool = project, pool
         self._origins, self._rates = guard.allowed_origins(project.notice), guard.Rates()
-        self._links, self._empty = Links(project), Empty()
-        # Strangers leave threads for the webhooks, and places for the channels.
+        self._links, self._empty = Links(project), EmptyThreads()
+        # Visitors must not use up the webhooks' threads, or the channels' places in the pool.
         self._readers, self._places = anyio.CapacityLimiter(4), threading.Semaphore(AT_ONCE - 2)
 
     def guarded(self, route: Route) -> Route:

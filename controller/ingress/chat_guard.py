@@ -77,7 +77,7 @@ def is_same_origin(request: Request) -> bool:
 
 
 class Rates:
-    """For one thread. A count is forgotten after its minute, which a moving window's is not."""
+    """For one thread. Fixed windows, since `limits` keeps a moving window's keys for ever."""
 
     def __init__(self) -> None:
         self._limiter = FixedWindowRateLimiter(MemoryStorage())

@@ -1,10 +1,9 @@
-"""Which agent a link leads to, and a visitor's threads with it. A thread is a session."""
+"""A visitor's threads with an agent. A thread is a session."""
 
 import hashlib
 import os
 import re
 import threading
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -13,10 +12,7 @@ from typing import Any
 
 from sfg.catalog.agent import Agent
 from sfg.catalog.errors import SfgError
-from sfg.catalog.text import listing
-from sfg.controller.engine.attended import Attended
 from sfg.controller.ingress.chat_guard import ChatError
-from sfg.gitstore.definitions import Definitions
 from sfg.gitstore.session_records import Session, Turn
 from sfg.gitstore.sessions import Sessions
 from sfg.gitstore.store import Store
@@ -28,40 +24,7 @@ _MOST_TURNS_SHOWN = 200
 _MOST_EMPTY = 10_000
 
 
-class Links:
-    """By the watched branch as it is at each request, so a chat closes at once."""
-
-    def __init__(self, project: Attended) -> None:
-        self._notice, self._lock = project.notice, threading.Lock()
-        self._tip: str | None = None
-        self._agents: dict[str, Agent] = {}
-
-    def agent_at(self, store: Store, slug: str) -> Agent:
-        with self._lock:
-            if (tip := store.watched_tip_if_any()) != self._tip:
-                self._agents = dict(self._read(Definitions(store.repo, tip))) if tip else {}
-                self._tip = tip
-            if slug not in self._agents:
-                raise ChatError("unavailable", "This chat is not available.")
-            return self._agents[slug]
-
-    def _read(self, definitions: Definitions) -> Iterator[tuple[str, Agent]]:
-        by_slug = defaultdict(list)
-        for agent_id in definitions.ids():
-            live = definitions.get(agent_id).live
-            if live and live.agent.enabled and (chat := live.agent.web_chat).enabled and chat.slug:
-                by_slug[chat.slug].append(live.agent)
-        for slug, agents in by_slug.items():
-            if len(agents) == 1:
-                yield slug, agents[0]
-            else:
-                names = listing([agent.id for agent in agents])
-                self._notice(
-                    f"{names} share a `web_chat.slug`, so it is closed. Give each its own."
-                )
-
-
-class Empty:
+class EmptyThreads:
     """The threads with no message yet. No session is written before its first."""
 
     def __init__(self) -> None:
@@ -77,14 +40,11 @@ class Empty:
 class Threads:
     """One visitor's. Their sessions' ids begin alike, so no thread's id can name another's."""
 
-    def __init__(self, store: Store, agent: Agent, visitor: str, empty: Empty) -> None:
+    def __init__(self, store: Store, agent: Agent, visitor: str, empty: EmptyThreads) -> None:
         digest = hashlib.sha256(f"{agent.id} {visitor}".encode()).hexdigest()
         self.agent, self.author = agent, f"visitor {digest[:8]}"
-        self._sessions, self._empty, self._stem = (
-            Sessions(store),
-            empty,
-            f"{agent.id}-{digest[:22]}",
-        )
+        self._sessions, self._empty = Sessions(store), empty
+        self._stem = f"{agent.id}-{digest[:22]}"
 
     def listed(self) -> list[Json]:
         """The one that changed last comes first."""

@@ -21,7 +21,7 @@ from sfg.controller.ingress.bodies import read_body, refusal
 from sfg.controller.sources import webhook
 from sfg.controller.sources.feed import Event
 from sfg.controller.sources.keeper import Keeper
-from sfg.controller.sources.sentry import firer_for
+from sfg.controller.sources.watcher import firer_for
 from sfg.reconcilers import trigger as rules
 
 _RATE = parse("60/minute")

@@ -10,8 +10,8 @@ from fastapi.responses import JSONResponse
 
 from sfg.catalog.agent_codes import AgentError, Code
 from sfg.catalog.errors import SfgError
-from sfg.controller.channels.exchange import Exchange
-from sfg.controller.channels.lines import Lines
+from sfg.controller.channels.directory import Directory
+from sfg.controller.channels.dispatcher import Dispatcher
 from sfg.controller.channels.provider import Heard, NotTextError
 from sfg.controller.engine.attended import Attended
 from sfg.controller.ingress.bodies import read_body, refusal
@@ -19,16 +19,16 @@ from sfg.controller.ingress.bodies import read_body, refusal
 _MOST_BYTES = 2**20
 
 
-def routes(project: Attended, exchange: Exchange) -> APIRouter:
+def routes(project: Attended, dispatcher: Dispatcher) -> APIRouter:
     router = APIRouter()
 
     def answer(name: str, headers: Mapping[str, str], body: bytes) -> JSONResponse:
         try:
-            return _answer(Lines(project.open_store()), exchange, name, headers, body)
+            return _answer(Directory(project.open_store()), dispatcher, name, headers, body)
         except (SfgError, OSError) as error:
             if isinstance(error, AgentError) and error.code == Code.UNBOUND:
                 return refusal(HTTPStatus.NOT_FOUND, "There is no such connection.")
-            exchange.tell(str(error))  # The cause is for the operator, and the provider retries.
+            dispatcher.tell(str(error))  # The cause is for the operator, and the provider retries.
             return refusal(HTTPStatus.SERVICE_UNAVAILABLE, "It cannot be taken now. Try again.")
 
     @router.post("/api/agent-inbound/{name}")
@@ -41,9 +41,9 @@ def routes(project: Attended, exchange: Exchange) -> APIRouter:
 
 
 def _answer(
-    lines: Lines, exchange: Exchange, name: str, headers: Mapping[str, str], body: bytes
+    directory: Directory, dispatcher: Dispatcher, name: str, headers: Mapping[str, str], body: bytes
 ) -> JSONResponse:
-    provider = lines.provider(name)
+    provider = directory.provider(name)
     if "inboundSecret" not in provider.connection.secrets:
         return refusal(HTTPStatus.NOT_FOUND, "There is no such connection.")
     if not provider.is_signed(headers, body):
@@ -53,5 +53,5 @@ def _answer(
     except (NotTextError, msgspec.MsgspecError, UnicodeError, RecursionError):
         return refusal(HTTPStatus.BAD_REQUEST, "This is not a text message.")
     if isinstance(heard, Heard):
-        return JSONResponse({exchange.reception.take(lines, provider, heard): True})
+        return JSONResponse({dispatcher.reception.take(directory, provider, heard): True})
     return JSONResponse(heard or {"ignored": True})

@@ -9,7 +9,7 @@ from sfg.gitstore.records import RunRecord
 from sfg.gitstore.store import Store
 
 if TYPE_CHECKING:
-    from sfg.controller.notifications.herald import Herald
+    from sfg.controller.notifications.announcer import Announcer
 
 
 class Notifier:
@@ -18,20 +18,20 @@ class Notifier:
 
     def __init__(self, store: Store, controller: Controller, notice: Callable[[str], None]) -> None:
         self._store, self._controller, self._notice = store, controller, notice
-        self._herald: Herald | None = None
+        self._announcer: Announcer | None = None
 
     def exchange(self, runs: Sequence[RunRecord]) -> list[Intent]:
         store = self._store
         commit = store.watched_tip_if_any() or store.repo.head()
         manifest = self._controller.intake.catalog(commit).manifest
-        if self._herald is None and manifest.notify:
-            from sfg.controller.notifications.herald import Herald
+        if self._announcer is None and manifest.notify:
+            from sfg.controller.notifications.announcer import Announcer
 
-            self._herald = Herald(store, self._controller, self._notice)
-        if self._herald is not None:
-            self._herald.look(manifest, runs)
+            self._announcer = Announcer(store, self._controller, self._notice)
+        if self._announcer is not None:
+            self._announcer.look(manifest, runs)
         return []
 
     def close(self) -> None:
-        if self._herald is not None:
-            self._herald.close()
+        if self._announcer is not None:
+            self._announcer.close()

@@ -30,7 +30,7 @@ from sfg.reconcilers import trigger as rules
 
 
 class Firer:
-    """For one thread."""
+    """Turns a trigger and its event into a run. For one thread."""
 
     def __init__(self, store: Store, sync: Sync, intake: Intake) -> None:
         self.store, self._sync, self._intake = store, sync, intake

@@ -26,7 +26,7 @@ _PAUSE = timedelta(seconds=15)
 
 
 class Keeper:
-    """For one thread."""
+    """Finds what is due for each trigger, and has the `Firer` start it. For one thread."""
 
     def __init__(self, firer: Firer, notice: Callable[[str], None]) -> None:
         self.firer, self._store, self._notice = firer, firer.store, notice

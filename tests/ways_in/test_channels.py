@@ -20,8 +20,8 @@ from sfg.controller.agents.attendant import Attendant
 from sfg.controller.agents.conversation import Conversation
 from sfg.controller.agents.ledger import Ledger
 from sfg.controller.agents.pool import Pool
-from sfg.controller.channels import courier, inbox, reception
-from sfg.controller.channels.exchange import Exchange
+from sfg.controller.channels import agentmail_reader, courier, reception
+from sfg.controller.channels.dispatcher import Dispatcher
 from sfg.controller.cli.verbs.agents import chat
 from sfg.controller.engine.attended import Attended
 from sfg.controller.ingress import inbound
@@ -62,7 +62,7 @@ class Switchboard:
 
     def __init__(self, project, services, monkeypatch):
         self.project, self.services, self._patch = project, services, monkeypatch
-        self.notices, self.leave, self.exchange = [], threading.Event(), None
+        self.notices, self.leave, self.dispatcher = [], threading.Event(), None
 
     def open(self, provider, **fields):
         channel = {"connection_id": provider, "allow_from": [ALLOWED[provider]]}
@@ -82,16 +82,16 @@ class Switchboard:
         self.leave.clear()
         attended = Attended(self.store.again, self.notices.append, bool, self.leave)
         self.pool = Pool(attended, registry)
-        self.exchange, app = Exchange(attended, self.pool), FastAPI()
+        self.dispatcher, app = Dispatcher(attended, self.pool), FastAPI()
         if not serve:
-            self.exchange.close()
-        app.include_router(inbound.routes(attended, self.exchange))
+            self.dispatcher.close()
+        app.include_router(inbound.routes(attended, self.dispatcher))
         self.client = TestClient(app)
 
     def close(self):
-        if self.exchange:
+        if self.dispatcher:
             self.leave.set()
-            self.exchange.close()
+            self.dispatcher.close()
             self.pool.close()
 
     def post(self, request):
@@ -101,7 +101,7 @@ class Switchboard:
         return answer.json() if answer.status_code == 200 else answer.status_code
 
     def until(self, condition):
-        return until(lambda: self.exchange.look() or condition())
+        return until(lambda: self.dispatcher.look() or condition())
 
     @property
     def id(self):
@@ -225,7 +225,7 @@ def test_telegram_is_verified_and_limited(board, project):
     project.commit(agent("twin") | agent(channel=channel, enabled=False))
     assert board.post(from_telegram("Hi")) == IGNORED
     board.restart(serve=True)
-    assert not board.exchange.once()
+    assert not board.dispatcher.once()
     assert board.queued() == ["hello"]
 
 
@@ -242,8 +242,21 @@ def test_a_backlog_is_limited_by_when_it_was_sent(board, services, monkeypatch, 
             board.post(from_telegram(text, date=int(at.timestamp())))
         else:
             services.mail(text, timestamp=at.isoformat(), push=False)
-    board.exchange.once()
+    board.dispatcher.once()
     assert sorted(board.queued()) == ["One", "Two"]
+
+
+def test_reconcile_loads_the_channels_only_if_it_has_work_for_them(board, project, services):
+    def loads_them():
+        env = project.env | {"PYTHONPROFILEIMPORTTIME": "1"}
+        return "channels.provider" in project.sfg("reconcile", env=env).stderr
+
+    board.open("telegram")
+    board.post(from_telegram("Hi"))
+    board.answer("Hello")
+    project.commit(agent())
+    assert (loads_them(), services.texts) == (True, ["Hello"])
+    assert not loads_them()
 
 
 def test_a_reply_on_its_way_is_judged_for_groundedness():
@@ -300,7 +313,7 @@ def test_a_reply_of_unknown_fate_waits_for_a_person(board, services, project):
     sending.process.wait()
     assert board.state.turn.delivery.state == "sending"
     board.restart(serve=True)
-    board.exchange.once()
+    board.dispatcher.once()
     assert (board.state.turn.delivery.state, len(services.asked)) == ("unknown", 4)
 
     resent = project.json("agents", "resend", board.id, "--turn", "1")
@@ -316,7 +329,7 @@ def test_what_surely_did_not_leave_stays_pending(board, project, services, monke
     board.answer("Hello")
     monkeypatch.delenv("TELEGRAM_TOKEN")
     board.restart(serve=True)
-    board.exchange.once()
+    board.dispatcher.once()
     assert "sfg secrets set TELEGRAM_TOKEN" in board.notices[-1]
     assert board.state.turn.delivery.tries == 0
 
@@ -362,7 +375,7 @@ def test_imessage_is_verified_and_its_delivery_confirmed(board, services):
 
 
 def test_agentmail_catches_up_reconnects_and_skips_machines(board, services, project, monkeypatch):
-    monkeypatch.setattr(inbox, "BACKOFF_SECONDS", (0.01, 0.05))
+    monkeypatch.setattr(agentmail_reader, "BACKOFF_SECONDS", (0.01, 0.05))
     board.open("agentmail")
     services.mail("Long ago", minutes_ago=20, push=False)
     services.mail("Quoted", subject="Help", extracted_text="First", minutes_ago=9, push=False)
@@ -407,7 +420,7 @@ def test_agentmail_catches_up_reconnects_and_skips_machines(board, services, pro
     project.sfg("agents", "delete", board.id)
     assert not [text for text in (b"Fourth", b"mira@") if text in project.every_object()]
     before = project.refs()
-    board.exchange.once()
+    board.dispatcher.once()
     assert project.refs() == before
 
 
@@ -425,7 +438,7 @@ def test_a_conversation_with_an_approval_a_restart_and_a_limit(board, services, 
     assert (
         board.post(from_telegram("approve")) == board.post(from_telegram("/approve call-1")) == OK
     )
-    board.exchange.once()
+    board.dispatcher.once()
     assert (board.state.turn, services.sent) == (asked, [])
 
     project.sfg("agents", "approve", board.id)
@@ -455,7 +468,7 @@ def test_a_message_whose_turn_was_cut_off_gets_one_more(board, services):
         Attendant(board.store, registry, board.notices.append, board.leave).look()
         assert (board.state.turn.code, board.queued()) == ("agent.host_restarted", queued)
     board.restart(serve=True)
-    assert board.exchange.once()
+    assert board.dispatcher.once()
     assert ["interrupted" in text for text in services.texts] == [True]
 
 

@@ -51,7 +51,7 @@ def test_each_gate_and_end_is_announced_once_and_as_text(project, hook, tmp_path
     project.request(chain("true"), name="old")
     imported = project.sfg("reconcile").stderr
     assert "notifications.demand" in imported
-    assert "notifications.herald" not in imported
+    assert "notifications.announcer" not in imported
     assert "announced" not in project.refs()
     del project.env["PYTHONPROFILEIMPORTTIME"]
 

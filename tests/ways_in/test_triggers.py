@@ -19,7 +19,7 @@ from sfg.controller.cli import attending
 from sfg.controller.engine.attended import Attended
 from sfg.controller.sources.feed import Event
 from sfg.controller.sources.keeper import Keeper
-from sfg.controller.sources.sentry import Sentry, firer_for
+from sfg.controller.sources.watcher import Watcher, firer_for
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store
 from support.project import need_samples, until
@@ -188,7 +188,7 @@ def test_watch_keeps_its_schedules_after_a_fault_of_any_kind(project, monkeypatc
         monkeypatch.setattr(owner, name, fail)
 
     project.commit(files(n=timed("@yearly")))
-    failing_once(Sentry, "__init__")
+    failing_once(Watcher, "__init__")
     failing_once(Keeper, "tick")
     said, leave = [], threading.Event()
     attended = Attended(lambda: Store(Repository(project.path)), said.append, bool, leave)

@@ -1,4 +1,7 @@
-"""What `sfg watch` and `sfg reconcile` do for channels. It all follows from the sessions' refs."""
+"""What `sfg watch` and `sfg reconcile` do for channels: give messages their turns, send replies.
+
+What there is to do follows from the sessions' refs alone.
+"""
 
 import math
 import threading
@@ -7,18 +10,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
-from typing import NamedTuple
 
 from sfg.catalog.agent import Agent
 from sfg.catalog.agent_codes import AgentError, Code
-from sfg.catalog.connections import Connection
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import one_line
 from sfg.controller.agents.pool import Pool
 from sfg.controller.channels import courier
 from sfg.controller.channels.agentmail import AgentMail
-from sfg.controller.channels.inbox import Inbox
-from sfg.controller.channels.lines import Lines, agents_with_channels
+from sfg.controller.channels.agentmail_reader import InboxReader, Streams
+from sfg.controller.channels.demand import agents_with_channels
+from sfg.controller.channels.directory import Directory
 from sfg.controller.channels.reception import Reception
 from sfg.controller.engine.attended import Attended
 from sfg.gitstore import holders
@@ -32,13 +34,7 @@ _SCAN_SECONDS, _REPEAT_SECONDS = 3, 300
 _TURNS_AT_ONCE, _JOBS_AT_ONCE = 4, 16
 
 
-class _Stream(NamedTuple):
-    connection: Connection
-    stop: threading.Event
-    thread: threading.Thread
-
-
-class Exchange:
+class Dispatcher:
     """`look`, `once` and `close` are for one thread, and the rest for any."""
 
     def __init__(self, project: Attended, pool: Pool) -> None:
@@ -46,7 +42,7 @@ class Exchange:
         self.reception = Reception(self._start)
         self._lock, self._turns = threading.Lock(), threading.Semaphore(_TURNS_AT_ONCE)
         self._jobs: dict[str, threading.Thread] = {}
-        self._streams: dict[str, _Stream] = {}
+        self._streams = Streams(self._follow)
         self._told: dict[str, float] = {}
         self._agents = lru_cache(1)(lambda _: agents_with_channels(self._sessions.store))
         self._next_scan, self._steps, self._is_closed = 0.0, 0, False
@@ -59,7 +55,7 @@ class Exchange:
         if time.monotonic() >= self._next_scan:
             self._next_scan = time.monotonic() + _SCAN_SECONDS
             with self._guarded():
-                self._keep_streams(self._inboxes())
+                self._streams.keep(self._inboxes())
             self._scan()
 
     def once(self) -> bool:
@@ -67,7 +63,7 @@ class Exchange:
         with self._guarded():
             for name, provider in self._inboxes().items():
                 with self._guarded(f"{name}: "):
-                    Inbox(self._sessions.store, provider, self.reception).catch_up()
+                    InboxReader(self._sessions.store, provider, self.reception).catch_up()
         steps = -1
         while steps != self._steps and not self._project.leave.is_set():
             steps = self._steps
@@ -78,11 +74,11 @@ class Exchange:
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
-        self._keep_streams({})
+        self._streams.keep({})
         self._join()
 
     def tell(self, problem: str) -> None:
-        """What stays wrong is found again at every scan, and is not said that often."""
+        """Every scan finds a lasting problem again, so it is repeated only now and then."""
         now = time.monotonic()
         with self._lock:
             self._told = {said: at for said, at in self._told.items() if now - at < _REPEAT_SECONDS}
@@ -106,29 +102,16 @@ class Exchange:
     def _inboxes(self) -> dict[str, AgentMail]:
         found = {}
         if served := self._served():
-            lines = Lines(self._sessions.store, served)
+            directory = Directory(self._sessions.store, served)
             for name, agent in served:
                 with self._guarded(f"{agent.id}: "):
-                    if isinstance(provider := lines.provider(name), AgentMail) and lines.agent(
-                        name
-                    ):
+                    provider = directory.provider(name)
+                    if isinstance(provider, AgentMail) and directory.agent(name):
                         found[name] = provider
         return found
 
-    def _keep_streams(self, wanted: dict[str, AgentMail]) -> None:
-        for name, stream in list(self._streams.items()):
-            if name not in wanted or wanted[name].connection != stream.connection:
-                stream.stop.set()
-            if stream.stop.is_set() or not stream.thread.is_alive():
-                self._streams.pop(name).thread.join()
-        for name in wanted.keys() - self._streams.keys():
-            stop = threading.Event()
-            thread = threading.Thread(target=self._follow, args=(wanted[name], stop))
-            self._streams[name] = _Stream(wanted[name].connection, stop, thread)
-            thread.start()
-
     def _follow(self, provider: AgentMail, stop: threading.Event) -> None:
-        Inbox(self._project.open_store(), provider, self.reception).follow(stop, self.tell)
+        InboxReader(self._project.open_store(), provider, self.reception).follow(stop, self.tell)
 
     def _scan(self) -> None:
         enabled = {agent.id for _, agent in self._served()}
@@ -185,7 +168,7 @@ class Exchange:
 
 
 def _waits(sessions: Sessions, stored: StoredSession) -> Iterator[tuple[int, float]]:
-    """The turns whose replies need no person, each with the seconds until it is to be seen to."""
+    """Each turn whose reply is pending, or whose sender died, and the seconds until it is due."""
     session, now = stored.state.session, datetime.now(UTC)
     for number in session.owed:
         if delivery := sessions.turn(session.id, stored.tip, number).delivery:

@@ -2,13 +2,15 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
+from sfg.catalog.connections import Connection
 from sfg.catalog.errors import SfgError
 from sfg.controller.channels.agentmail import AgentMail, BusyError, Mail
-from sfg.controller.channels.lines import Lines
+from sfg.controller.channels.directory import Directory
 from sfg.controller.channels.reception import Reception, digest
 from sfg.gitstore.codec import encode, read_record
 from sfg.gitstore.refs import LostRaceError, Refs, Update
@@ -19,7 +21,7 @@ _OVERLAP, _LONGEST_GAP = timedelta(minutes=15), timedelta(hours=24)
 BACKOFF_SECONDS = (2, 60)
 
 
-class Inbox:
+class InboxReader:
     """For one thread."""
 
     def __init__(self, store: Store, provider: AgentMail, reception: Reception) -> None:
@@ -34,8 +36,11 @@ class Inbox:
             try:
                 self._provider.prepare()
                 for mail in self._provider.stream(stop):
-                    # Only once it has subscribed, so that nothing falls between the two.
-                    self.catch_up() if mail is None else self._take(mail, datetime.now(UTC))
+                    # Catch up only once it has subscribed, so that no mail falls between the two.
+                    if mail is None:
+                        self.catch_up()
+                    else:
+                        self._take(mail, datetime.now(UTC))
             except (SfgError, OSError) as error:
                 notice(f"{self._provider.connection.id}: {error}")
                 pause = least if time.monotonic() - began > most else pause
@@ -56,7 +61,7 @@ class Inbox:
         if (key := digest(mail.message_id)) in self._bookmark()[1].seen:
             return False
         if heard := self._provider.heard(mail):
-            self._reception.take(Lines(self._store), self._provider, heard)
+            self._reception.take(Directory(self._store), self._provider, heard)
         self._mark(read_to, key)
         return True
 
@@ -75,3 +80,30 @@ class Inbox:
         # Another reader has then moved it on, and the sessions know what they have had.
         with closing(Refs(self._store.repo)) as refs, suppress(LostRaceError):
             refs.update([Update(self._ref, was, commit)])
+
+
+class _Stream(NamedTuple):
+    connection: Connection
+    stop: threading.Event
+    thread: threading.Thread
+
+
+class Streams:
+    """A thread for each inbox, on which `follow` runs until its event is set."""
+
+    def __init__(self, follow: Callable[[AgentMail, threading.Event], None]) -> None:
+        self._follow = follow
+        self._open: dict[str, _Stream] = {}
+
+    def keep(self, wanted: Mapping[str, AgentMail]) -> None:
+        """These and no others. One whose connection was edited begins again."""
+        for name, stream in list(self._open.items()):
+            if name not in wanted or wanted[name].connection != stream.connection:
+                stream.stop.set()
+            if stream.stop.is_set() or not stream.thread.is_alive():
+                self._open.pop(name).thread.join()
+        for name in wanted.keys() - self._open.keys():
+            stop = threading.Event()
+            thread = threading.Thread(target=self._follow, args=(wanted[name], stop))
+            self._open[name] = _Stream(wanted[name].connection, stop, thread)
+            thread.start()

@@ -29,7 +29,7 @@ _CLOSING_SECONDS, _STOPPING_SECONDS, _TICK_SECONDS = 30, 2, 0.05
 _HOMES: tuple[Home, ...] = ("local", "remote")
 
 
-class Herald:
+class Announcer:
     def __init__(self, store: Store, controller: Controller, notice: Callable[[str], None]) -> None:
         self._store, self._controller, self._notice = store, controller, notice
         self._registers = {home: Register(store, controller.sync, home) for home in _HOMES}

@@ -1,16 +1,14 @@
 """Each connection's provider, and the agent that it serves."""
 
-from contextlib import suppress
-
 from sfg.catalog.agent import Agent
 from sfg.catalog.agent_codes import AgentError, Code
 from sfg.controller.agents import connections
 from sfg.controller.channels.agentmail import AgentMail
+from sfg.controller.channels.demand import agents_with_channels
 from sfg.controller.channels.imessage import IMessage
 from sfg.controller.channels.provider import Provider
 from sfg.controller.channels.slack import Slack
 from sfg.controller.channels.telegram import Telegram
-from sfg.gitstore.definitions import Definitions
 from sfg.gitstore.store import Store
 
 _PROVIDERS: dict[str, type[Provider]] = {
@@ -21,20 +19,8 @@ _PROVIDERS: dict[str, type[Provider]] = {
 }
 
 
-def agents_with_channels(store: Store) -> list[tuple[str, Agent]]:
-    """The enabled ones, each after its connection's id."""
-    found = []
-    if tip := store.watched_tip_if_any():
-        definitions = Definitions(store.repo, tip)
-        for agent_id in (name for name in definitions.ids() if definitions.blob_of(name)):
-            with suppress(AgentError):
-                if (agent := definitions.live(agent_id).agent).enabled and agent.channel:
-                    found.append((agent.channel.connection_id, agent))
-    return found
-
-
-class Lines:
-    """As they are now, for one thread."""
+class Directory:
+    """The connections as they are now, for one thread."""
 
     def __init__(self, store: Store, served: list[tuple[str, Agent]] | None = None) -> None:
         self.store, self._file, self._served = store, connections.load(store), served
@@ -47,7 +33,7 @@ class Lines:
         return _PROVIDERS[found.provider](found, self._file)
 
     def agent(self, name: str) -> Agent | None:
-        """Of two that claim it neither is served, since neither is surely the one that is meant."""
+        """If two agents claim the connection, neither is served: either could be the mistake."""
         outlet = self._file.outlet(name)
         served = self._served or agents_with_channels(self.store)
         claims = [claim for claim in served if self._file.outlet(claim[0]) == outlet]

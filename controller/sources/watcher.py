@@ -59,34 +59,36 @@ def firer_for(project: Attended) -> Iterator[Firer]:
         yield Firer(store, sync, Intake(store, sync, _Waker(project)))
 
 
-class _Post(NamedTuple):
+class _Follower(NamedTuple):
     config: Polled
     readers: list[Declared]
     stop: threading.Event
     thread: threading.Thread
 
 
-class Sentry:
+class Watcher:
+    """For `sfg watch`. Each `look` fires the schedules, and sees that every feed is followed."""
+
     def __init__(self, project: Attended) -> None:
         self._project, self._stack = project, contextlib.ExitStack()
         self._keeper = Keeper(self._stack.enter_context(firer_for(project)), project.notice)
-        self._posts: dict[str, _Post] = {}
+        self._followers: dict[str, _Follower] = {}
 
     def look(self) -> None:
         self._keeper.firer.get_ready()
         self._keeper.tick(datetime.now(UTC))
         wanted = self._keeper.feeds()
         readers = {name: self._keeper.readers(name) for name in wanted}
-        for name, post in list(self._posts.items()):
+        for name, follower in list(self._followers.items()):
             # A new trigger needs its cursor now, or what next wakes the feed would be before it.
-            is_changed = (wanted.get(name), readers.get(name)) != (post.config, post.readers)
-            if is_changed or not post.thread.is_alive():
-                post.stop.set()
-                self._posts.pop(name).thread.join()
-        for name in wanted.keys() - self._posts.keys():
+            is_changed = wanted.get(name) != follower.config or readers[name] != follower.readers
+            if is_changed or not follower.thread.is_alive():
+                follower.stop.set()
+                self._followers.pop(name).thread.join()
+        for name in wanted.keys() - self._followers.keys():
             stop = threading.Event()
             thread = threading.Thread(target=partial(self._follow, name, wanted[name], stop))
-            self._posts[name] = _Post(wanted[name], readers[name], stop, thread)
+            self._followers[name] = _Follower(wanted[name], readers[name], stop, thread)
             thread.start()
 
     def _follow(self, name: str, config: Polled, stop: threading.Event) -> None:
@@ -110,8 +112,8 @@ class Sentry:
                 pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
 
     def close(self) -> None:
-        for post in self._posts.values():
-            post.stop.set()
-        for post in self._posts.values():
-            post.thread.join()
+        for follower in self._followers.values():
+            follower.stop.set()
+        for follower in self._followers.values():
+            follower.thread.join()
         self._stack.close()
