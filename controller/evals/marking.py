@@ -10,8 +10,8 @@ from sfg.catalog.eval_paths import found_at
 from sfg.catalog.payloads import mismatches
 from sfg.catalog.text import dollars, one_line
 from sfg.controller.agents import patterns
-from sfg.controller.agents.judge import JudgeError
-from sfg.controller.evals import scripts
+from sfg.controller.evals import javascript
+from sfg.controller.evals.judge import JudgeError
 from sfg.controller.evals.meter import Meter
 from sfg.controller.evals.planning import EvalPlan
 from sfg.controller.evals.subject import Tried
@@ -99,7 +99,7 @@ class Marker:
         elif grader.type == "code":
             context = {"eval": record.eval, "target": record.target, "model": record.model}
             context_json = context | {"repeat": self._repeat}
-            mark = grading.from_code(scripts.run(grader, output, case, context_json))
+            mark = grading.from_code(javascript.run(grader, output, case, context_json))
         else:
             mark = self._judged(grader)
         return mark

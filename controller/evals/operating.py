@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import count, one_line
-from sfg.controller.agents.judge import JudgeError
 from sfg.controller.engine.environment import known_secrets
-from sfg.controller.evals import finding, reporting, staging
+from sfg.controller.evals import finding, reporting, stage_subject
+from sfg.controller.evals.judge import JudgeError
 from sfg.controller.evals.meter import Meter
 from sfg.controller.evals.planning import judge_for
 from sfg.controller.evals.running import cancel_file
@@ -58,7 +58,7 @@ def delete(store: Store, run_id: str) -> None:
         if (run := runs.load(run_id).run).state == "running":
             raise SfgError(f"{run_id} is running. First: sfg eval runs cancel {run_id}")
         if run.lease is not None:
-            staging.clear_after(store.repo, run.lease.holder)
+            stage_subject.clear_after(store.repo, run.lease.holder)
     with contextlib.closing(EvalWriter(store, run_id, tip)) as writer:
         writer.delete()
 

@@ -16,10 +16,10 @@ from sfg.catalog.findings import Finding
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.plan import Plan, Stage
 from sfg.catalog.text import listing, one_line, suggestion
-from sfg.controller.agents.judge import Judge
 from sfg.controller.engine.environment import known_secrets
 from sfg.controller.engine.obstacles import obstacles
-from sfg.controller.evals import finding, scripts
+from sfg.controller.evals import finding, javascript
+from sfg.controller.evals.judge import Judge
 from sfg.gitstore.definitions import Definitions, Revision
 from sfg.gitstore.eval_records import EvalRun
 from sfg.gitstore.redaction import Redactor
@@ -65,7 +65,7 @@ def plan(store: Store, ask: Ask) -> EvalPlan:
     catalog = finding.catalog_of(store.repo, ask.commit)
     found, warnings = finding.load(catalog, finding.locate(catalog, ask.eval))
     file, manifest = found.file, catalog.manifest
-    _check_leave(found, ask)
+    _check_allowed(found, ask)
     cases, model = _chosen(found, ask), ask.model or file.defaults.model
     if model is not None and "/" not in model:
         raise SfgError(f"A model is written provider/name, not `{one_line(model, 80)}`.")
@@ -78,7 +78,7 @@ def plan(store: Store, ask: Ask) -> EvalPlan:
             named = ask.judge or grader.judge or usual_judge
             judges[grader.id] = judge_for(named, manifest, f"The grader `{grader.id}`")
         elif grader.type == "code":
-            scripts.check(grader)
+            javascript.check(grader)
     user, mode = None, file.conversation.mode
     if revision and any(Scenario.model_validate(c.input).is_simulated(mode) for c in cases):
         named = ask.user_model or file.defaults.user_model or usual_judge
@@ -126,7 +126,7 @@ def judge_for(model: str | None, manifest: Manifest, needed_by: str) -> Judge:
     return Judge(model, manifest)
 
 
-def _check_leave(found: Eval, ask: Ask) -> None:
+def _check_allowed(found: Eval, ask: Ask) -> None:
     file, cap = found.file, ask.max_cost_usd
     if ask.repeats is not None and not 1 <= ask.repeats <= MOST_REPEATS:
         raise SfgError(f"The repeats are from 1 to {MOST_REPEATS}, not {ask.repeats}.")

@@ -15,7 +15,7 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.text import one_line
 from sfg.controller.agents.caller import Registry
 from sfg.controller.engine.processes import StoppedError
-from sfg.controller.evals import conversing, reporting, staging
+from sfg.controller.evals import agent_subject, reporting, stage_subject
 from sfg.controller.evals.marking import Marker
 from sfg.controller.evals.meter import Meter
 from sfg.controller.evals.planning import EvalPlan
@@ -72,8 +72,8 @@ def settle_abandoned(store: Store) -> None:
     runs = EvalRuns(store)
     for stored in runs.listed()[0]:
         if (lease := stored.run.lease) is not None and stored.run.state != "running":
-            staging.clear_after(store.repo, lease.holder)
-            conversing.drop_hidden(store)
+            stage_subject.clear_after(store.repo, lease.holder)
+            agent_subject.drop_hidden(store)
             report = reporting.report_of(list(map(reporting.light, runs.results(stored))))
             ended = replace(stored.run, lease=None, report=report, ended_at=datetime.now(UTC))
             with contextlib.closing(EvalWriter(store, ended.id, stored.tip)) as writer:
@@ -184,5 +184,5 @@ class _Run:
     def _subject(self, slot: int) -> Subject:
         repo = Repository(self._store.repo.checkout or self._store.repo.git_dir)
         if self._plan.agent is None:
-            return staging.StageSubject(repo, self._plan, self._meter, self._holder, slot)
-        return conversing.AgentSubject(Store(repo), self._registry, self._plan, self._meter)
+            return stage_subject.StageSubject(repo, self._plan, self._meter, self._holder, slot)
+        return agent_subject.AgentSubject(Store(repo), self._registry, self._plan, self._meter)

@@ -4,8 +4,7 @@ import pytest
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.eval_graders import GRADERS
-from sfg.controller.agents import judge
-from sfg.controller.evals import marking, scripts
+from sfg.controller.evals import javascript, judge, marking
 from sfg.gitstore.session_records import Call, Mock, Trial
 from sfg.reconcilers import confidence, grading, trial
 from sfg.reconcilers.grading import GraderError, Mark
@@ -179,11 +178,11 @@ def test_a_judges_answer_and_what_it_is_shown():
 
 def test_code_runs_under_node_with_nothing_but_its_data(monkeypatch):
     need("node")
-    monkeypatch.setattr(scripts, "SECONDS", 1)
+    monkeypatch.setattr(javascript, "SECONDS", 1)
 
     def mark(code):
         output = {"text": '"); throw 1; //'}
-        return grading.from_code(scripts.run(grader("code", code=code), output, {"id": "a"}, {}))
+        return grading.from_code(javascript.run(grader("code", code=code), output, {"id": "a"}, {}))
 
     assert mark("console.log('x'); return output.text.includes('throw')")[:2] == (1, True)
     assert mark("return 0.5")[:2] == (0.5, False)
@@ -198,10 +197,10 @@ def test_code_runs_under_node_with_nothing_but_its_data(monkeypatch):
         with pytest.raises(GraderError, match=said):
             mark(code)
     with pytest.raises(SfgError, match="SyntaxError"):
-        scripts.check(grader("code", code="return ("))
+        javascript.check(grader("code", code="return ("))
     monkeypatch.setenv("PATH", "")
     with pytest.raises(SfgError, match="`node` is not on PATH"):
-        scripts.check(grader("code", code="return true"))
+        javascript.check(grader("code", code="return true"))
 
 
 def test_students_t_is_that_of_the_tables():

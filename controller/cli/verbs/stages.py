@@ -11,7 +11,7 @@ from sfg.controller.cli.run_request import check_encoding
 from sfg.controller.cli.terminal import say, say_json
 from sfg.controller.cli.verbs import sync
 from sfg.controller.engine.host import AttemptError
-from sfg.controller.hosts.bench import Bench
+from sfg.controller.hosts.workbench import Workbench
 from sfg.gitstore.inbox_records import InboxEntry, OrderEntry
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store
@@ -20,7 +20,7 @@ from sfg.gitstore.store import Store
 def open_stage(
     store: Store, run_id: str, name: str, attempt: int | None, *, fresh: bool, as_json: bool
 ) -> None:
-    bench = Bench(_home_store(store), run_id, name)
+    bench = Workbench(_home_store(store), run_id, name)
     try:
         kept = bench.open(attempt, fresh=fresh)
     except AttemptError as error:
@@ -81,18 +81,18 @@ def close(
 
 def _home_store(store: Store) -> Store:
     """In an opened worktree: the checkout that it was opened from, which has the real branch."""
-    if (ticket := Bench.ticket_beside(store.repo)) is None:
+    if (ticket := Workbench.ticket_beside(store.repo)) is None:
         return store
     os.chdir(ticket.opened_from)
     return Store(Repository(Path(ticket.opened_from)))
 
 
-def _find(store: Store, run_id: str | None, name: str | None) -> Bench:
-    if run_id is None and (ticket := Bench.ticket_beside(store.repo)):
+def _find(store: Store, run_id: str | None, name: str | None) -> Workbench:
+    if run_id is None and (ticket := Workbench.ticket_beside(store.repo)):
         run_id, name = ticket.run, ticket.name
     if run_id is None or name is None:
         raise SfgError("Name the run and the stage, or do this in the worktree that was opened.")
-    bench = Bench(_home_store(store), run_id, name)
+    bench = Workbench(_home_store(store), run_id, name)
     if bench.ticket is None:
         raise SfgError(f"{name} is not open here. Start with: sfg stage open {run_id} {name}")
     return bench

@@ -75,7 +75,7 @@ class _NoLine:
         return False
 
 
-class Bench:
+class Workbench:
     def __init__(self, store: Store, run_id: str, name: str) -> None:
         """`name` is a stage's id, or that of a conflict's gate."""
         self.store, self.run_id, self.name = store, run_id, name

@@ -9,8 +9,8 @@ from sfg.catalog.datasets import Case, Scenario
 from sfg.catalog.errors import SfgError
 from sfg.controller.agents.caller import Registry
 from sfg.controller.agents.conversation import Conversation
-from sfg.controller.agents.judge import Judge, JudgeError
 from sfg.controller.engine.processes import StoppedError
+from sfg.controller.evals.judge import Judge, JudgeError
 from sfg.controller.evals.meter import Meter
 from sfg.controller.evals.planning import EvalPlan
 from sfg.controller.evals.subject import Tried, usage_json
