@@ -23,8 +23,7 @@ from sfg.controller.agents.ledger import Ledger, unfit_model
 from sfg.controller.agents.listener import Listener
 from sfg.controller.agents.workplace import Setting, Workplace, has_files
 from sfg.controller.engine.environment import known_secrets
-from sfg.controller.engine.output import Excerpt
-from sfg.controller.tools.tool import RESULT_BYTES, fit_name
+from sfg.controller.tools.tool import fit_name, shortened
 from sfg.gitstore.records import Lease, Usage
 from sfg.gitstore.redaction import SHORTEST_CERTAIN
 from sfg.gitstore.session_records import Call, Score, ToolStep, Turn
@@ -278,9 +277,7 @@ class Driver:
 
 def _outcome_of(work: Callable[[], object]) -> m.Returned:
     try:
-        excerpt = Excerpt(RESULT_BYTES * 3 // 4, RESULT_BYTES // 4)
-        excerpt.write(json.dumps(msgspec.to_builtins(work()), ensure_ascii=False).encode())
-        return m.Returned(excerpt.content().decode(errors="replace"))
+        return m.Returned(shortened(json.dumps(msgspec.to_builtins(work()), ensure_ascii=False)))
     except AgentError as error:
         if error.code in (Code.ESCALATION, Code.APPROVAL_FORBIDDEN, Code.PATH_FORBIDDEN):
             return m.Returned(error.message, refusal=error.code)

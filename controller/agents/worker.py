@@ -13,6 +13,7 @@ import tempfile
 import traceback
 from collections.abc import Coroutine, Sequence
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NoReturn
@@ -24,10 +25,10 @@ from sfg.catalog.reasons import Reason
 from sfg.controller.agents import wire
 from sfg.controller.agents.toolbox import GatedToolbox
 from sfg.controller.engine import processes
-from sfg.controller.hosts import pricing, protocol
+from sfg.controller.hosts import faults, pricing, protocol
 from sfg.controller.hosts.protocol import GO_ON, Attempt, AttemptError, Chat, Host
 from sfg.controller.hosts.wire import take_pipes
-from sfg.controller.tools.tool import ToolContext, ToolError
+from sfg.controller.tools.tool import ToolContext, ToolError, unreadable
 from sfg.controller.tools.toolbox import Result, Toolbox
 from sfg.gitstore.files import remove
 from sfg.gitstore.records import Usage
@@ -35,8 +36,6 @@ from sfg.gitstore.redaction import Redactor
 from sfg.gitstore.session_records import Call
 from sfg.reconcilers.turn.recall import Line
 
-_PAUSES = (1.0, 2.0, 4.0)
-_LONGEST_PAUSE = 60
 _MENDER = Redactor()
 """It knows no secret, and only mends what UTF-8 cannot hold."""
 
@@ -123,9 +122,7 @@ class Worker:
 
     async def _ask(self, call: Call) -> Result:
         self._flush()
-        is_cut = "INVALID_JSON" in call.arguments
-        unfit = "The arguments are not a JSON object. They may have been cut short."
-        told = await self._request(wire.Wants(call, unfit if is_cut else None))
+        told = await self._request(wire.Wants(call, unreadable(call.arguments)))
         self._reply = []
         if self._adapter.uses_tool_server:
             await self._checkpoint()  # The client calls its model next, without asking.
@@ -178,19 +175,17 @@ class Worker:
 
     async def _turn(self, host: Host, message: str) -> None:
         self._reply = []
-        for pause in (*_PAUSES, None):
+        for retries in count():
             try:
                 if host.uses_tool_server:
                     await self._checkpoint()
                 await host.turn(message)
                 break
             except AttemptError as error:
-                wait = error.retry_after or 0
-                may_pass = error.reason == Reason.MODEL_UNAVAILABLE and wait <= _LONGEST_PAUSE
-                if pause is None or not may_pass:
+                if (pause := faults.pause_after(error, retries)) is None:
                     raise
                 self._send(wire.Pauses())
-                await asyncio.sleep(max(pause, wait))
+                await asyncio.sleep(pause)
                 message = GO_ON
         self._flush()
         self._send(wire.Done("\n\n".join(self._reply)))

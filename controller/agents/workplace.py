@@ -5,13 +5,12 @@ It is laid out as an attempt's is, for a pipeline of one stage. All of it can be
 
 import contextlib
 import math
-import sys
 import threading
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import msgspec
 
@@ -22,24 +21,20 @@ from sfg.catalog.plan import Plan, Stage
 from sfg.catalog.reasons import Reason
 from sfg.controller.agents import briefing, paths, settings, wire
 from sfg.controller.agents.caller import Registry
-from sfg.controller.engine import logins, processes, workspace
+from sfg.controller.engine import processes, workspace
 from sfg.controller.engine.home import Desk, repository_home
 from sfg.controller.engine.host import AttemptError, Job
 from sfg.controller.engine.output import Log
 from sfg.controller.engine.preparation import RunContext, job_for, lay_out
-from sfg.controller.hosts import equipment
-from sfg.gitstore import holders
-from sfg.gitstore.files import still_there
-from sfg.gitstore.records import Merged, Usage
+from sfg.controller.hosts import desks, launching
+from sfg.gitstore.records import Merged
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.session_records import Session, Turn
 from sfg.gitstore.worktree import Snapshot
 from sfg.reconcilers.messages import Start
 
-# -P: the worktree is the working directory, and its modules must not shadow the worker's.
-_WORKER = (sys.executable, "-P", "-m", "sfg.controller.agents.worker")
+_WORKER = "sfg.controller.agents.worker"
 _DESKS = "session."
-"""No run's id begins so."""
 _STAGE = "chat"
 _CLOSE_SECONDS = 10
 
@@ -81,12 +76,6 @@ class Workplace:
         self._thread = threading.Thread(target=self._serve)
         self._thread.start()
 
-    def report(self, usage: Usage) -> None:
-        """As an attempt's `Line`, of which only `stop` is used."""
-
-    def may_call(self) -> bool:
-        return False
-
     def send(self, order: wire.Order) -> None:
         with self._sending:
             if self._process is None:
@@ -102,9 +91,7 @@ class Workplace:
         log = Log(self._desk.live_log(_STAGE, 1), self._context.redactor)
         try:
             clear_abandoned(self._repo)
-            code = self._run(*self._prepare(log))
-            message = f"The agent's process {processes.describe_exit(code)}. {log.last_line()}"
-            self._report(wire.GaveUp(Reason.HOST_CRASHED, message.strip()))
+            self._run(*self._prepare(log))
         except AttemptError as error:
             self._report(wire.GaveUp(error.reason, error.message))
         except (SfgError, OSError, msgspec.MsgspecError) as error:
@@ -115,7 +102,7 @@ class Workplace:
             log.close()
 
     def _prepare(self, log: Log) -> tuple[Job, Path]:
-        """With where its MCP servers start. Nothing that the agent wrote is run unasked."""
+        """The job, and where its MCP servers start. Set-up never runs on the agent's changes."""
         (session, agent, _, _), context, worktree = self._setting, self._context, self._worktree
         context.sandboxes(self._stage.sandbox)
         trusted = wanted = self.base
@@ -132,37 +119,33 @@ class Workplace:
         if wanted != trusted:
             worktree.move_to(wanted)
         shelf = workspace.shelf_of(self._desk, worktree, self._stage, _STAGE, 1)
-        job = job_for(context, worktree, replace(start, input=wanted), shelf, log, self)
+        line = desks.NoLine(self.stop)
+        job = job_for(context, worktree, replace(start, input=wanted), shelf, log, line)
         return job, servers.path
 
-    def _run(self, job: Job, servers: Path) -> int:
-        session, agent, manifest, registry = self._setting
-        told, partial = briefing.briefing_for(job, servers, session, agent, registry), b""
-        login = manifest.profile(session.backend).login
-        readable = [Path(p).expanduser() for p in manifest.settings_of(session.backend).readable]
+    def _run(self, job: Job, servers: Path) -> NoReturn:
+        """Until it is stopped, or the worker ends."""
+        session, agent, _, registry = self._setting
+        told = briefing.briefing_for(job, servers, session, agent, registry)
 
-        def hear(chunk: bytes) -> None:
-            nonlocal partial
-            *lines, partial = (partial + chunk).split(b"\n")
-            for report in (msgspec.json.decode(line, type=wire.Report) for line in lines):
-                if isinstance(report, wire.Listed):
+        def hear(line: bytes) -> None:
+            match report := msgspec.json.decode(line, type=wire.Report):
+                case wire.Listed():
                     briefing.keep_listing(job, report)
-                    continue
-                if isinstance(report, wire.GaveUp) and report.reason == Reason.BAD_KEY:
-                    advice = equipment.credentials_advice(job)
-                    report = wire.GaveUp(report.reason, f"{report.message} {advice}")
-                self._report(report)
+                case wire.GaveUp(reason, message):
+                    self._report(wire.GaveUp(reason, launching.with_advice(job, reason, message)))
+                case _:
+                    self._report(report)
 
-        with contextlib.ExitStack() as stack:
-            if login is not None and told.endpoint.key is None:
-                stack.enter_context(logins.lent(login, Path(told.home), job.log.learn))
-            process = job.spawn(
-                _WORKER, converse=True, readable=[*readable, *{servers} - {job.worktree}]
-            )
+        readable = {servers} - {job.worktree}
+        with launching.worker(job, _WORKER, told.endpoint, Path(told.home), readable) as process:
             greeting = threading.Thread(target=self._greet, args=(process, told))
             greeting.start()
-            stack.callback(greeting.join)
-            return process.wait(job.log.write, math.inf, self.stop, hear)
+            try:
+                code = process.wait(job.log.write, math.inf, self.stop, launching.by_line(hear))
+            finally:
+                greeting.join()
+        raise launching.crash(job, code)
 
     def _greet(self, process: processes.Process, told: wire.Briefing) -> None:
         """On a thread, since a long past fills the pipe before the worker reads it."""
@@ -218,14 +201,9 @@ def _fitted(manifest: Manifest, agent: Agent) -> Manifest:
     if not (has_shell or agent.tools.mcp):
         unneeded["setup"] = None
     worktree = manifest.worktree.model_copy(update=unneeded)
-    return manifest.model_copy(update={"isolation": "worktree", "worktree": worktree})
+    return desks.never_in_place(manifest).model_copy(update={"worktree": worktree})
 
 
 def clear_abandoned(repo: Repository) -> None:
-    home = repository_home(repo)
-    for path in still_there(home, f"{_DESKS}*/*/"):
-        if not holders.is_alive(repo, path.name):
-            desk = Desk(home, path.parent.name, path.name)
-            processes.end_processes(desk.tag(_STAGE, 1))
-            with contextlib.suppress(OSError):  # Another process may be at it too.
-                workspace.clear(repo, desk)
+    # Each session's id has a hyphen. `session.2` is a run's second generation.
+    desks.clear_abandoned(repo, f"{_DESKS}*-*")

@@ -58,7 +58,7 @@ def delete(store: Store, run_id: str) -> None:
         if (run := runs.load(run_id).run).state == "running":
             raise SfgError(f"{run_id} is running. First: sfg eval runs cancel {run_id}")
         if run.lease is not None:
-            stage_subject.clear_after(store.repo, run.lease.holder)
+            stage_subject.clear_abandoned(store.repo)
     with contextlib.closing(EvalWriter(store, run_id, tip)) as writer:
         writer.delete()
 

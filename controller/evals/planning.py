@@ -20,6 +20,7 @@ from sfg.controller.engine.environment import known_secrets
 from sfg.controller.engine.obstacles import obstacles
 from sfg.controller.evals import finding, javascript
 from sfg.controller.evals.judge import Judge
+from sfg.controller.hosts import desks
 from sfg.gitstore.definitions import Definitions, Revision
 from sfg.gitstore.eval_records import EvalRun
 from sfg.gitstore.redaction import Redactor
@@ -189,11 +190,7 @@ def _stage(
     alone = Plan.model_construct(
         id=whole.id, path=whole.path, stages=(stage,), requires=stage.requires, task=whole.task
     )
-    for _, message in obstacles(store.repo, apart(catalog.manifest), alone, ask.commit):
+    manifest = desks.never_in_place(catalog.manifest)
+    for _, message in obstacles(store.repo, manifest, alone, ask.commit):
         raise SfgError(message)
     return stage
-
-
-def apart(manifest: Manifest) -> Manifest:
-    """An eval never works in the user's checkout."""
-    return manifest.model_copy(update={"isolation": "worktree"})

@@ -71,8 +71,8 @@ def settle_abandoned(store: Store) -> None:
     """Close the records of runs whose process was killed, and clear what they left."""
     runs = EvalRuns(store)
     for stored in runs.listed()[0]:
-        if (lease := stored.run.lease) is not None and stored.run.state != "running":
-            stage_subject.clear_after(store.repo, lease.holder)
+        if stored.run.lease is not None and stored.run.state != "running":
+            stage_subject.clear_abandoned(store.repo)
             agent_subject.drop_hidden(store)
             report = reporting.report_of(list(map(reporting.light, runs.results(stored))))
             ended = replace(stored.run, lease=None, report=report, ended_at=datetime.now(UTC))

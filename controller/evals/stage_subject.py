@@ -13,11 +13,10 @@ from sfg.controller.engine.attempt import AttemptRunner
 from sfg.controller.engine.home import Desk, repository_home
 from sfg.controller.engine.preparation import RunContext
 from sfg.controller.evals.meter import Meter
-from sfg.controller.evals.planning import EvalPlan, apart
+from sfg.controller.evals.planning import EvalPlan
 from sfg.controller.evals.subject import Tried, usage_json
-from sfg.controller.hosts import perform
+from sfg.controller.hosts import desks, perform
 from sfg.gitstore.changes import Change
-from sfg.gitstore.files import still_there
 from sfg.gitstore.records import Envelope, Merged, Usage
 from sfg.gitstore.repository import Repository
 from sfg.reconcilers.messages import Outcome, Start
@@ -51,9 +50,8 @@ class StageSubject:
         assert plan.stage is not None
         self._name, self._stage, self._meter = plan.eval.stage.id, plan.stage, meter
         desk = Desk(repository_home(repo), _DESKS.format(plan.record.eval, slot), holder)
-        self._context = RunContext.of(
-            repo, desk, plan.eval.stage.plan, apart(plan.manifest), plan.record.commit
-        )
+        whole, manifest = plan.eval.stage.plan, desks.never_in_place(plan.manifest)
+        self._context = RunContext.of(repo, desk, whole, manifest, plan.record.commit)
 
     def attempt(self, case: Case) -> Tried:
         context, stage, line = self._context, self._stage, _Line(self._meter)
@@ -114,11 +112,5 @@ class StageSubject:
         workspace.clear(self._context.repo, self._context.workspace.desk)
 
 
-def clear_after(repo: Repository, holder: str) -> None:
-    """End and remove what a run left when its process was killed."""
-    home = repository_home(repo)
-    desks = f"{_DESKS.format('*', '*')}/{holder}"
-    for path in still_there(home, desks) if holder.isalnum() else ():
-        desk = Desk(home, path.parent.name, holder)
-        processes.end_processes(desk.any_tag)
-        workspace.clear(repo, desk)
+def clear_abandoned(repo: Repository) -> None:
+    desks.clear_abandoned(repo, _DESKS.format("*", "*"))

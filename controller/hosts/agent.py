@@ -14,33 +14,29 @@ from msgspec.structs import replace
 from sfg.catalog.errors import SfgError
 from sfg.catalog.hosts import PROFILES, plugins
 from sfg.catalog.reasons import Reason
-from sfg.controller.engine import envelopes, logins, programs
+from sfg.controller.engine import envelopes, programs
 from sfg.controller.engine.host import AttemptError, Ending, Job
-from sfg.controller.engine.processes import Process, describe_exit
-from sfg.controller.hosts import equipment, prompt, wire
+from sfg.controller.engine.processes import Process
+from sfg.controller.hosts import equipment, launching, prompt, wire
 from sfg.controller.hosts.tunnel import tunnel
 from sfg.reconcilers.messages import CONVERSATION
 
-# -P: the worktree is the working directory, and its modules must not shadow the worker's.
-_WORKER = (sys.executable, "-P", "-m", "sfg.controller.hosts.worker")
+_WORKER = "sfg.controller.hosts.worker"
 
 
 def run_agent(job: Job) -> Ending:
-    briefing, host = _briefing(job), str(job.stage.agent)
+    briefing = _briefing(job)
     job = equipment.with_catalogs_settings(job)
-    login, endpoint = job.manifest.profile(host).login, briefing.endpoint
-    readable = [Path(path).expanduser() for path in job.manifest.settings_of(host).readable]
+    endpoint, home, readable = briefing.endpoint, Path(briefing.home), []
     with ExitStack() as stack:
-        if login is not None and endpoint.key is None:
-            stack.enter_context(logins.lent(login, Path(briefing.home), job.log.learn))
         if not job.stage.network:
             socket = stack.enter_context(tunnel(endpoint))
             readable.append(socket.parent)
             briefing = replace(briefing, endpoint=replace(endpoint, socket=str(socket)))
-        process = job.spawn(_WORKER, converse=True, readable=readable)
+        process = stack.enter_context(launching.worker(job, _WORKER, endpoint, home, readable))
         listener = _Listener(job, process)
         process.send(msgspec.json.encode(briefing))
-        code = process.wait(job.log.write, job.deadline, job.stop, listener.feed)
+        code = process.wait(job.log.write, job.deadline, job.stop, launching.by_line(listener.hear))
 
     match listener.last_word:
         case wire.Emitted(fields):
@@ -51,11 +47,9 @@ def run_agent(job: Job) -> Ending:
         case wire.Waits(question):
             return Ending(waits=True, question=question)
         case wire.GaveUp(reason, message, retry_after):
-            if reason == Reason.BAD_KEY:
-                message += f" {equipment.credentials_advice(job)}"
+            message = launching.with_advice(job, reason, message)
             raise AttemptError(Reason(reason), message, retry_after)
-    message = f"The agent's process {describe_exit(code)}. {job.log.last_line()}"
-    raise AttemptError(Reason.HOST_CRASHED, message.strip())
+    raise launching.crash(job, code)
 
 
 def _briefing(job: Job) -> wire.Briefing:
@@ -105,16 +99,13 @@ def _briefing(job: Job) -> wire.Briefing:
 class _Listener:
     def __init__(self, job: Job, process: Process) -> None:
         self._job, self._process = job, process
-        self._partial = b""
         self.last_word: wire.LastWord | None = None
 
-    def feed(self, chunk: bytes) -> None:
-        *lines, self._partial = (self._partial + chunk).split(b"\n")
-        for line in lines:
-            message = msgspec.json.decode(line, type=wire.Message)
-            if isinstance(message, wire.Called):
-                self._job.line.report(message.usage)
-            elif not isinstance(message, wire.MayCall):
-                self.last_word = message
-            elif not self._process.ending:
-                self._process.send(wire.ALLOWED if self._job.line.may_call() else wire.REFUSED)
+    def hear(self, line: bytes) -> None:
+        message = msgspec.json.decode(line, type=wire.Message)
+        if isinstance(message, wire.Called):
+            self._job.line.report(message.usage)
+        elif not isinstance(message, wire.MayCall):
+            self.last_word = message
+        elif not self._process.ending:
+            self._process.send(wire.ALLOWED if self._job.line.may_call() else wire.REFUSED)

@@ -31,6 +31,8 @@ _PASSING = re.compile(
 _STATUS = re.compile(r"(?:^|status|code|error|http)\W{0,4}([45]\d\d)\b", re.IGNORECASE)
 _A_LONG_WAIT = 300
 _LONGEST_NOTICE = 300
+_PAUSES = (1.0, 2.0, 4.0)
+_LONGEST_PAUSE = 60
 
 
 def refusal(said: str, status: int | None = None, wait: float | None = None) -> AttemptError:
@@ -51,6 +53,13 @@ def refusal(said: str, status: int | None = None, wait: float | None = None) -> 
         reason = Reason.MODEL_ERROR
     lead = f"The provider answered {status}" if status else "The model call failed"
     return AttemptError(reason, f"{lead}: {one_line(said, 600)}", wait)
+
+
+def pause_after(error: AttemptError, retries: int) -> float | None:
+    """The seconds to wait before asking a busy provider again. None if it is time to give up."""
+    wait = error.retry_after or 0
+    may_pass = error.reason == Reason.MODEL_UNAVAILABLE and wait <= _LONGEST_PAUSE
+    return max(_PAUSES[retries], wait) if may_pass and retries < len(_PAUSES) else None
 
 
 def is_limit_notice(said: str) -> bool:

@@ -22,8 +22,6 @@ _REMINDERS = 2
 _MOST_REFUSED_EMITS = 10
 _MOST_CALLS = 1_000
 _MOST_TOOLS_AFTER_THE_END = 3
-_PAUSES = (1.0, 2.0, 4.0)
-_LONGEST_PAUSE = 60
 _SHOWN_LINES = 20
 _TICK_SECONDS = 0.1
 _SAVE_SECONDS = 1
@@ -96,11 +94,14 @@ class Supervisor:
         self._conversation.save(file, attempt.home, self._host.session_files, attempt.session)
 
     def _stop(self, word: wire.LastWord) -> None:
-        """End the attempt. A question stands whatever follows it; an envelope needs a clean end."""
         if self._last_word is None and self._talk is not None:
-            asked = self._tools.context.asked
-            self._last_word = word if asked is None else wire.Waits(asked)
+            self._settle(word)
             self._talk.cancel()
+
+    def _settle(self, word: wire.LastWord) -> None:
+        """The first word counts. A question stands whatever follows it, unlike an envelope."""
+        asked = self._tools.context.asked
+        self._last_word = self._last_word or (word if asked is None else wire.Waits(asked))
 
     async def _converse(self) -> None:
         try:
@@ -112,9 +113,7 @@ class Supervisor:
                     await self._turn(REMINDER)
             self._last_word = self._last_word or self._outcome()
         except AttemptError as error:
-            word = wire.GaveUp(error.reason, error.message, error.retry_after)
-            asked = self._tools.context.asked
-            self._last_word = self._last_word or (word if asked is None else wire.Waits(asked))
+            self._settle(wire.GaveUp(error.reason, error.message, error.retry_after))
         finally:
             with suppress(Exception):
                 await self._host.close()
@@ -144,7 +143,7 @@ class Supervisor:
 
     async def _turn(self, message: str) -> None:
         """A passing fault is the controller's to retry, unless starting over would waste work."""
-        pauses = list(_PAUSES)
+        retries = 0
         while True:
             if message in (REMINDER, GO_ON) and not self._host.remembers_turns:
                 message = self._from_the_start(message)
@@ -153,13 +152,11 @@ class Supervisor:
                 return await self._one_turn(message)
             except AttemptError as error:
                 if self._calls > calls:
-                    pauses = list(_PAUSES)
-                wait = error.retry_after or 0
+                    retries = 0
                 is_worth_it = (self._calls or self._tool_uses) and not self._tools.context.asked
-                may_pass = error.reason == Reason.MODEL_UNAVAILABLE and wait <= _LONGEST_PAUSE
-                if not (is_worth_it and may_pass and pauses):
+                if not is_worth_it or (pause := faults.pause_after(error, retries)) is None:
                     raise
-                pause, message = max(pauses.pop(0), wait), GO_ON
+                retries, message = retries + 1, GO_ON
                 _log(f"[sfg] {error.message} Asking again in {pause:g}s.")
             self._heard_at = time.monotonic() + pause
             await asyncio.sleep(pause)

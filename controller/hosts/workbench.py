@@ -27,11 +27,11 @@ from sfg.controller.engine.home import Desk, repository_home
 from sfg.controller.engine.host import AttemptError, Job
 from sfg.controller.engine.output import Log
 from sfg.controller.engine.preparation import RunContext, job_for, lay_out
-from sfg.controller.hosts import command, equipment, manual, prompt
+from sfg.controller.hosts import command, desks, equipment, manual, prompt
 from sfg.gitstore import files, queries
 from sfg.gitstore.codec import encode
 from sfg.gitstore.objects import TREE, Entry
-from sfg.gitstore.records import Brief, Gate, Handiwork, Lease, Merged, Usage, artifact_folder
+from sfg.gitstore.records import Brief, Gate, Handiwork, Lease, Merged, artifact_folder
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store
 from sfg.gitstore.trees import CommitTree
@@ -43,6 +43,8 @@ _TICKET = "opened.json"
 
 
 class Ticket(msgspec.Struct, frozen=True, kw_only=True):
+    """Lies beside the worktree, and says what it was opened for."""
+
     run: str
     name: str
     opened_from: str
@@ -63,18 +65,6 @@ class Places(NamedTuple):
     output: Path
 
 
-class _NoLine:
-    """No model is called for a person."""
-
-    stop = threading.Event()
-
-    def report(self, usage: Usage) -> None:
-        """Nothing is spent."""
-
-    def may_call(self) -> bool:
-        return False
-
-
 class Workbench:
     def __init__(self, store: Store, run_id: str, name: str) -> None:
         """`name` is a stage's id, or that of a conflict's gate."""
@@ -83,8 +73,7 @@ class Workbench:
         if store.objects.entry(self._stored.tip, "pipeline.json") is None:
             raise SfgError(f"{run_id} never started, so it has no stages.")
         catalog_commit = self._stored.state.run.catalog_commit
-        manifest = Catalog(CommitTree(repo, catalog_commit)).manifest
-        manifest = manifest.model_copy(update={"isolation": "worktree"})
+        manifest = desks.never_in_place(Catalog(CommitTree(repo, catalog_commit)).manifest)
         # Apart from the controllers' folders, which are cleared when their holder is gone.
         home = repository_home(repo)
         key = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:12]
@@ -108,6 +97,10 @@ class Workbench:
     def conflict(self) -> str | None:
         return self.ticket.conflict if self.ticket else None
 
+    @property
+    def _next_attempt(self) -> int:
+        return len(self._stored.state.stage(self.name).attempts) + 1
+
     def open(self, number: int | None, *, fresh: bool) -> bool:
         """True if it was open already, for the same code, and so keeps its files."""
         wanted, artifacts = self._wanted(number, fresh=fresh)
@@ -122,9 +115,10 @@ class Workbench:
         files.remove(scratch)
         scratch.mkdir(parents=True)
         log = Log(scratch / "setup.log", self._context.redactor)
+        line = desks.NoLine(threading.Event())
         if not keep:
             try:
-                lay_out(self._context, self._worktree, start, log, _NoLine.stop)
+                lay_out(self._context, self._worktree, start, log, line.stop)
             except AttemptError as error:
                 self.close(force=True)
                 raise SfgError(f"{error.message} {log.last_line()}") from None
@@ -133,10 +127,11 @@ class Workbench:
                 files.restore_files(self._worktree.objects, artifacts, self.places.artifacts)
             ticket = replace(ticket, extras=self._extras())
         self._save(ticket)
-        self._brief(job_for(self._context, self._worktree, start, self._shelf(), log, _NoLine()))
+        self._brief(job_for(self._context, self._worktree, start, self._shelf(), log, line))
         return keep
 
     def _wanted(self, number: int | None, *, fresh: bool) -> tuple[Ticket, str | None]:
+        """What to open, and the tree of the artifacts to put there."""
         repo = self.store.repo
         origin = str(repo.checkout or repo.git_dir)
 
@@ -159,8 +154,7 @@ class Workbench:
             return ticket(stage.given, stage.given.commit if fresh else gate.subject), None
         attempt = queries.find_attempt(stage, number)
         given = stage.given or Merged(commit=attempt.input)
-        line = ("merge-base", "--is-ancestor", given.commit, attempt.input)
-        if repo.git.call(*line, ok=(0, 1))[0] != 0:
+        if not repo.contains(attempt.input, given.commit):
             given = Merged(commit=attempt.input)  # Good for a look. It is too old to hand in.
         if fresh or attempt.snapshot is None:
             return ticket(given, attempt.input), None
@@ -171,11 +165,9 @@ class Workbench:
         return next((g for g in gates if self.name in (g.id, g.stage)), None)
 
     def _shelf(self) -> envelopes.Shelf:
-        number = len(self._stored.state.stage(self.name).attempts) + 1
         run_folder = self._context.workspace.desk.run_folder
-        return envelopes.Shelf(
-            run_folder, artifact_folder(self.name, number), self.places.artifacts
-        )
+        prefix = artifact_folder(self.name, self._next_attempt)
+        return envelopes.Shelf(run_folder, prefix, self.places.artifacts)
 
     def _start(self, ticket: Ticket) -> Start:
         """As for the stage's next attempt, but with none of its secrets."""
@@ -198,9 +190,8 @@ class Workbench:
             slots=0,
             patience=timedelta(),
         )
-        number = len(state.stage(self.name).attempts) + 1
         draft = Draft(context.plan, state, turn)
-        start = dispatch.describe(draft, self.name, number, ticket.start, ticket.given)
+        start = dispatch.describe(draft, self.name, self._next_attempt, ticket.start, ticket.given)
         replay = start.brief.replay and replace(start.brief.replay, conversation=None)
         brief = Brief(start_from=start.brief.start_from, repair=start.brief.repair, replay=replay)
         definition = start.definition.model_copy(update={"secrets": (), "sandbox": sandbox})
@@ -262,8 +253,7 @@ class Workbench:
         unscanned = context.manifest.secret_scan.allow
         ignored = () if self.ticket.conflict else self._stage().ignore
         taken = Collection(worktree.objects, context.redactor, unscanned, ignored)
-        number = len(self._stored.state.stage(self.name).attempts) + 1
-        message = commit_message(self.run_id, self.name, number, summary)
+        message = commit_message(self.run_id, self.name, self._next_attempt, summary)
         worktree.mends_git = False
         worktree.rebuild_index(self.ticket.start)
         taken.take_code(worktree, self.ticket.start, message, self.store.repo.user())

@@ -1,4 +1,4 @@
-"""Every tool, and the one way to call one."""
+"""The tools that work in a checkout or end a stage, and the one way to call any tool."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from sfg.catalog.errors import SfgError
 from sfg.catalog.plan import Stage
 from sfg.controller.tools import files, shell, stage
-from sfg.controller.tools.tool import Tool, ToolContext, ToolError
+from sfg.controller.tools.tool import Tool, ToolContext, ToolError, unreadable
 
 CODING = (files.read, files.write, files.edit, shell.bash, shell.grep, files.find, files.ls)
 STAGE = (stage.write_stage_artifact, stage.emit_stage_envelope)
@@ -26,8 +26,8 @@ def call(
         raise ToolError("This was not run, because a question came before it. Call it again.")
     if name not in tools:
         raise ToolError(f"There is no tool `{name}`. There are: {', '.join(tools)}.")
-    if "INVALID_JSON" in arguments:
-        raise ToolError("The arguments are not a JSON object. They may have been cut short.")
+    if why := unreadable(arguments):
+        raise ToolError(why)
     try:
         result = tools[name].run(context, arguments)
     except (OSError, ValueError, RuntimeError, SfgError) as error:

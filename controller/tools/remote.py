@@ -20,14 +20,13 @@ from mcp.client.streamable_http import streamable_http_client
 
 from sfg.catalog.mcp import Server
 from sfg.catalog.text import one_line
-from sfg.controller.engine.output import Excerpt
 from sfg.controller.tools.tool import (
-    RESULT_BYTES,
     ServerGoneError,
     Tool,
     ToolContext,
     ToolError,
     fit_name,
+    shortened,
 )
 
 _CONNECT_SECONDS = 30
@@ -103,9 +102,7 @@ def _passed_on(server: str, client: Client, tool: types.Tool) -> Tool:
             kind = ToolError if is_there else ServerGoneError
             raise kind(f"The MCP server {server} failed: {_cause(error)}.") from None
         said = "\n".join(_text_of(part, context) for part in result.content)
-        excerpt = Excerpt(RESULT_BYTES * 3 // 4, RESULT_BYTES // 4)
-        excerpt.write((said or str(result.structured_content or "[No output.]")).encode())
-        text = excerpt.content().decode(errors="replace")
+        text = shortened(said or str(result.structured_content or "[No output.]"))
         if result.is_error:
             raise ToolError(text)
         return text

@@ -15,6 +15,7 @@ from sfg.catalog import writes
 from sfg.catalog.plan import Stage
 from sfg.catalog.stage import JsonSchema
 from sfg.controller.engine.envelopes import Shelf
+from sfg.controller.engine.output import Excerpt
 from sfg.gitstore.records import Exchange, Question
 
 RESULT_BYTES = 50_000
@@ -96,6 +97,20 @@ def _confined(path: Path, *roots: Path) -> Path:
     if not any(real.is_relative_to(root) for root in roots):
         raise ToolError(f"{path} is outside {' and '.join(map(str, roots))}.")
     return real
+
+
+def unreadable(arguments: dict[str, Any]) -> str | None:
+    """pydantic-ai hands on what it cannot parse under this key."""
+    if "INVALID_JSON" in arguments:
+        return "The arguments are not a JSON object. They may have been cut short."
+    return None
+
+
+def shortened(result: str) -> str:
+    """Its start and its end, if it is too long for a model."""
+    excerpt = Excerpt(RESULT_BYTES * 3 // 4, RESULT_BYTES // 4)
+    excerpt.write(result.encode())
+    return excerpt.content().decode(errors="replace")
 
 
 def fit_name(whole: str) -> str:
