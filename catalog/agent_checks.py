@@ -32,6 +32,7 @@ def check_agent(catalog: Catalog, root: Node, report: Report) -> Agent | None:
         _model(agent, catalog),
         _names(agent, catalog),
         _channel(agent, catalog),
+        _link(agent, catalog),
         _exposure(agent),
         _unbuilt(agent),
     ):
@@ -58,11 +59,14 @@ def _clashes(agent: Agent, catalog: Catalog, path: str) -> Iterator[Remark]:
             yield Remark(["channel", "connection_id"], "channel_in_use", message)
 
 
+def _readable(catalog: Catalog) -> Iterator[Agent]:
+    roots = (catalog.document(file, "agent", Report()) for file in agent_files(catalog).values())
+    return filter(None, (read_agent(root, Report()) for root in roots if root))
+
+
 def _channels(catalog: Catalog) -> dict[str, str]:
     """The connection of each agent that has one."""
-    roots = (catalog.document(file, "agent", Report()) for file in agent_files(catalog).values())
-    agents = (read_agent(root, Report()) for root in roots if root)
-    return {agent.id: agent.channel.connection_id for agent in agents if agent and agent.channel}
+    return {agent.id: agent.channel.connection_id for agent in _readable(catalog) if agent.channel}
 
 
 def _connections(catalog: Catalog) -> connections.ConnectionsFile:
@@ -130,6 +134,16 @@ def _channel(agent: Agent, catalog: Catalog) -> Iterator[Remark]:
             if not can_match(found.provider, sender):
                 message = f"This admits nobody. Give {FORMS[found.provider].description}."
                 yield Remark(["channel", "allow_from", i], "invalid_format", message)
+
+
+def _link(agent: Agent, catalog: Catalog) -> Iterator[Remark]:
+    """Also while either is disabled: enabling it would close the other's chat."""
+    if not (agent.web_chat.enabled and (slug := agent.web_chat.slug)):
+        return
+    for other in _readable(catalog):
+        if other.id != agent.id and other.web_chat.enabled and other.web_chat.slug == slug:
+            message = f"`{other.id}` has this slug too. While both are enabled, the link is closed."
+            yield Remark(["web_chat", "slug"], "web_chat_slug_shared", message)
 
 
 def _exposure(agent: Agent) -> Iterator[Remark]:

@@ -232,6 +232,10 @@ def test_what_validate_says_of_a_project():
     shared = LEAST + "channel: {connection_id: a}"
     both = {PATH: shared, "agents/b.agent.yaml": shared.replace("desk", "b")}
     assert codes(both).count(("agent.channel_in_use", "error")) == 2
+    linked = LEAST + "web_chat: {enabled: true, slug: 3f9c1a7be04d52c86a1b}"
+    copied = {PATH: linked, "agents/b.agent.yaml": linked.replace("desk", "b")}
+    assert codes(copied) == [("agent.web_chat_slug_shared", "warning")] * 2
+    assert codes(copied | {PATH: linked.replace("3f9c", "0000")}) == []
     (found,) = validate(Catalog(MemoryTree({PATH: LEAST + "a: 1"}))).as_json()["findings"]
     assert (found["path"], found["key"], found["line"]) == (PATH, "a", 4)
 
