@@ -19,9 +19,9 @@ from sfg.catalog.manifest import Manifest
 from sfg.catalog.mcp import Machine
 from sfg.catalog.model import bind
 from sfg.catalog.pack import Pack, WithPacks
-from sfg.catalog.payloads import mismatches, scalars_wanted_as_text
 from sfg.catalog.plan import Plan
-from sfg.catalog.request import Request, Task, TaskFile, pull_request_in
+from sfg.catalog.request import Request, Task, pull_request_in
+from sfg.catalog.request_checks import check_stage_names, checked_binding, fit_input, read_task
 from sfg.catalog.text import listing, suggestion
 from sfg.catalog.tree import FileTree, is_present, resolve, within
 
@@ -183,9 +183,9 @@ class Catalog:
             plan = self.pipeline(path, report) if path else None
         task, task_node = self._task(request, node, report)
         if plan is not None and task is not None:
-            fitted = _fit_input(task, task_node, plan, report)
+            fitted = fit_input(task, task_node, plan, report)
             plan = plan.model_copy(update={"task": fitted, "event": request.event})
-            _check_grants(request, node, plan, report)
+            check_stage_names(request, node, plan, report)
         if request.deliver == "comment" and not (request.issue or pull_request_in(request.base)):
             message = "`deliver: comment` needs an `issue` to comment on, as in `issue: 12`."
             report.error(node.at("deliver"), "request.invalid_shape", message)
@@ -195,7 +195,7 @@ class Catalog:
     def _task(self, request: Request, node: Node, report: Report) -> tuple[Task | None, Node]:
         if not isinstance(request.task, str):
             task = request.task or Task()
-            return _checked_binding(task, node.at("task"), report), node.at("task")
+            return checked_binding(task, node.at("task"), report), node.at("task")
         path = self.locate("task", node.at("task"), report)
         root = self.document(path, "task", report) if path else None
         return (read_task(root, report), root) if root else (None, node)
@@ -205,55 +205,3 @@ def _folded(name: str) -> str:
     """Case and the choice of `.yml` or `.yaml` make no difference to what a file is."""
     name = name.lower()
     return name.removesuffix(".yml") + ".yaml" if name.endswith(".yml") else name
-
-
-def read_task(root: Node, report: Report) -> Task | None:
-    task = bind(TaskFile, root, report, "task.invalid_shape")
-    return _checked_binding(task, root, report) if task else None
-
-
-def _checked_binding(task: Task, node: Node, report: Report) -> Task:
-    if task.checkout and task.repository:
-        message = "A task has `checkout` or `repository`, not both."
-        report.error(node.key("checkout"), "task.binding_conflict", message)
-    if task.repository and not task.ref:
-        message = "`repository` needs a `ref`."
-        report.error(node.key("repository"), "task.repository_ref_required", message)
-    if task.ref and not task.repository:
-        message = "`ref` needs a `repository`. To choose the code, use the request's `base`."
-        report.error(node.key("ref"), "task.ref_without_repository", message)
-    if task.repository and (task.repository.count("/") != 1 or ":" in task.repository):
-        message = "`repository` must be owner/name, not a URL or a path."
-        report.error(node.at("repository"), "task.repository_invalid", message)
-    return task
-
-
-def _fit_input(task: Task, node: Node, plan: Plan, report: Report) -> Task:
-    """The task, with its input read as the entry stages' schemas want it, and checked."""
-    entries = [(s.id, s.input_schema) for s in plan.stages if not s.parents and s.input_schema]
-    value = task.input
-    if not any(mismatches(schema, value, "input") for _, schema in entries):
-        return task
-    if value and (written := node.child("input")):
-        as_text = (scalars_wanted_as_text(schema, written) for _, schema in entries)
-        value = written.data(set().union(*as_text))
-    for stage_id, schema in entries:
-        for problem in mismatches(schema, value, "input"):
-            message = f"The task does not fit the stage `{stage_id}`: {problem}."
-            report.error(node.at("input"), "task.invalid_shape", message)
-    return Task.model_construct(**{**dict(task), "input": value})
-
-
-def _check_grants(request: Request, node: Node, plan: Plan, report: Report) -> None:
-    named = [(name, node.at("allow_stages", i)) for i, name in enumerate(request.allow_stages)]
-    for name, at in [*named, (request.until, node.at("until"))]:
-        if name is not None and name not in plan.by_id:
-            message = f"`{plan.id}` has no stage `{name}`.{suggestion(name, plan.by_id)}"
-            report.error(at, "request.unknown_stage", message)
-    for name, at in named:
-        if name in plan.by_id and plan.by_id[name].approval:
-            message = f"`{name}` has an `approval`, so only its gate can grant it."
-            report.warn(at, "request.grant_unused", message)
-    if (last := plan.by_id.get(request.until or "")) and last.on_call:
-        message = f"`{last.id}` is on call, and may never run. Name another stage to stop after."
-        report.error(node.at("until"), "request.unknown_stage", message)

@@ -9,7 +9,7 @@ from itertools import islice, zip_longest
 from typing import Any
 
 from sfg.catalog import limits
-from sfg.catalog.dataset_values import DatasetError, json_value
+from sfg.catalog.dataset_json import DatasetError, json_value
 from sfg.catalog.document import Scalar
 from sfg.catalog.text import one_line
 

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from sfg.catalog import grants
 from sfg.catalog.dataset_csv import rows_of
-from sfg.catalog.dataset_values import DatasetError, json_value
+from sfg.catalog.dataset_json import DatasetError, json_value
 from sfg.catalog.document import Node
 from sfg.catalog.eval_file import Mode
 from sfg.catalog.findings import At, Report

@@ -4,7 +4,7 @@ from typing import Any
 
 from sfg.catalog.agent import Agent
 from sfg.catalog.connections import ConnectionsFile
-from sfg.catalog.evals import EvalFile
+from sfg.catalog.eval_file import EvalFile
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.model import Model
 from sfg.catalog.pack import PackFile

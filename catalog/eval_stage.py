@@ -3,13 +3,14 @@
 from typing import NamedTuple
 
 from sfg.catalog import names
-from sfg.catalog.catalog import Catalog, read_task
+from sfg.catalog.catalog import Catalog
 from sfg.catalog.compiler import Sources, compile_pipeline
 from sfg.catalog.document import Node
 from sfg.catalog.eval_file import Target
 from sfg.catalog.findings import Report
 from sfg.catalog.mcp import Machine
 from sfg.catalog.plan import Plan, Stage
+from sfg.catalog.request_checks import read_task
 from sfg.catalog.text import listing, suggestion
 from sfg.catalog.tree import is_present, resolve
 

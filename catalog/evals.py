@@ -21,8 +21,6 @@ from sfg.catalog.payloads import mismatches, scalars_wanted_as_text
 from sfg.catalog.text import count, listing, one_line, suggestion
 from sfg.catalog.tree import UnreadableError, resolve
 
-__all__ = ["Eval", "EvalFile", "check_eval", "eval_paths", "read_eval"]
-
 _SHAPE = "eval.invalid_shape"
 _FOR_ONE_KIND = {
     "schema": "stage",

@@ -6,11 +6,11 @@ from typing import Any
 from sfg.catalog import briefs, placement
 from sfg.catalog.document import Node
 from sfg.catalog.findings import Report
-from sfg.catalog.fork import Fork
 from sfg.catalog.gather import Written
 from sfg.catalog.manifest import Manifest, Placement, Routing
 from sfg.catalog.pipeline import PipelineFile
 from sfg.catalog.plan import Plan, Stage, Stream
+from sfg.catalog.request import Fork
 from sfg.catalog.tree import FileTree
 
 _INHERITED = ("base", "runs_on", "event")

@@ -24,7 +24,6 @@ from sfg.catalog.model import (
 )
 from sfg.catalog.notify import Receivers
 from sfg.catalog.providers import WELL_KNOWN, Api, ModelName, Provider, Variable
-from sfg.catalog.retention import Retention
 from sfg.catalog.text import suggestion
 from sfg.catalog.tree import resolve
 
@@ -179,6 +178,15 @@ class Sync(Model):
         300, description="How long a dead holder keeps others off its run."
     )
     logs: Flag = Field(True, description="False keeps logs and conversations off the remote.")
+
+
+class Retention(Model):
+    """How many days `sfg gc` keeps each kind of content. Without a number, for good."""
+
+    logs_days: Count | None = Field(None, description="For output, prompts and conversations.")
+    runs_days: Count | None = Field(None, description="For all of a run but its summary.")
+    sessions_days: Count | None = Field(None, description="For conversations that are idle.")
+    evals_days: Count | None = Field(None, description="For all results but each eval's last.")
 
 
 class Temporal(Model):

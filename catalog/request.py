@@ -7,9 +7,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, ValidationInfo
 
-from sfg.catalog.fork import Fork
+from sfg.catalog.hosts import HostName
 from sfg.catalog.manifest import BranchName, Labels
 from sfg.catalog.model import Amount, Count, Flag, Model, Text, Texts, matching
+from sfg.catalog.providers import ModelName
 
 UNCLASSIFIED = "unclassified"
 _IdentityPart = Annotated[str, matching(r"[^<>\x00-\x1f]*\w[^<>\x00-\x1f]*", "text without < or >")]
@@ -68,6 +69,15 @@ def pull_request_in(base: object) -> int | None:
     """The number in a `base` such as `refs/pull/7/head`."""
     found = re.fullmatch(r"(?:[\w.-]+/)*pull/([0-9]{1,15})/\w+", str(base))
     return int(found[1]) if found else None
+
+
+class Fork(Model):
+    """The run that a request shares its earlier stages with."""
+
+    run: Text = Field(description="The run whose stages are shared.")
+    stage: Text = Field(alias="from", description="The first stage that runs again.")
+    agent: HostName | None = Field(None, description="The host for that stage and those after it.")
+    model: ModelName | None = Field(None, description="The model for the same stages.")
 
 
 class Request(Model):

@@ -9,9 +9,8 @@ from sfg.catalog.agent import FOLDER, id_at
 from sfg.catalog.agent_checks import check_agent, check_connections
 from sfg.catalog.agent_rules import SYNTAX
 from sfg.catalog.approvers import Approvers, read_signers, signers_in, unfit_lines
-from sfg.catalog.catalog import Catalog, read_task
+from sfg.catalog.catalog import Catalog
 from sfg.catalog.compiler import check_body
-from sfg.catalog.consistency import UNUSED, check_pack
 from sfg.catalog.document import Node, load
 from sfg.catalog.evals import check_eval
 from sfg.catalog.findings import NOT_BUILT, At, Finding, Report
@@ -19,8 +18,10 @@ from sfg.catalog.gather import Gatherer, Written, bind_stage_file
 from sfg.catalog.layout import Layout, manifests_in, read_layout
 from sfg.catalog.model import bind
 from sfg.catalog.pack import pack_of
+from sfg.catalog.pack_checks import UNUSED, check_pack
 from sfg.catalog.plan import Stage
 from sfg.catalog.request import DecisionFile, Request
+from sfg.catalog.request_checks import read_task
 from sfg.catalog.text import suggestion
 from sfg.catalog.tree import UnreadableError, within
 from sfg.catalog.trigger import check_trigger

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
+from sfg.catalog.manifest import Retention
 from sfg.catalog.reasons import Reason
-from sfg.catalog.retention import Retention
 from sfg.gitstore.records import Origin, RunRecord
 from sfg.gitstore.views import day_of
 

@@ -135,7 +135,7 @@ def call_off(draft: Draft) -> bool:
     """Ask for the end of attempts that should not run. True if a dead holder left some."""
     orphaned = False
     for stage in draft.in_state("running"):
-        if stage.attempts[-1].holder != draft.turn.lease.holder:
+        if stage.attempts[-1].holder != draft.situation.lease.holder:
             draft.actions.append(Salvage(stage.id))
             orphaned = True
         elif draft.run.cancelled_by is not None or stage.brief.order in ("abandon", "supersede"):

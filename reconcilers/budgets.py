@@ -43,11 +43,11 @@ def overrun(draft: Draft, *, spends: bool) -> Overrun | None:
 
 
 def _limits(draft: Draft) -> Iterator[Overrun]:
-    run, budget, day = draft.run, draft.turn.manifest.budget, str(day_of(draft.now))
+    run, budget, day = draft.run, draft.situation.manifest.budget, str(day_of(draft.now))
     yield from limits_of(run, budget, _working_seconds(draft))
     if not draft.plan.agents:
         return
-    today = draft.turn.others_today + run.totals.by_day.get(day, Usage())
+    today = draft.situation.others_today + run.totals.by_day.get(day, Usage())
     yield measured(run, f"daily_usd {day}", "usd", today.priced_usd, budget.daily_usd)
     yield measured(run, f"daily_tokens {day}", "tokens", today.unpriced_tokens, budget.daily_tokens)
 
@@ -55,7 +55,7 @@ def _limits(draft: Draft) -> Iterator[Overrun]:
 def _working_seconds(draft: Draft) -> float:
     totals = draft.run.totals
     # The time since a holder died was not spent working.
-    if totals.counted_to is None or draft.before.run.lease != draft.turn.lease:
+    if totals.counted_to is None or draft.before.run.lease != draft.situation.lease:
         return totals.working_seconds
     return totals.working_seconds + max((draft.now - totals.counted_to).total_seconds(), 0)
 

@@ -72,7 +72,7 @@ def _deliver(draft: Draft) -> None:
         draft.wait_for_person(
             "conflict", None, merged.commit, message, conflicts=merged.conflicts, merging=heads
         )
-    elif draft.turn.offline:
+    elif draft.situation.offline:
         draft.needs_remote = True
     else:
         draft.edit_run(result=merged.commit)

@@ -49,7 +49,7 @@ def _add_attempt(draft: Draft, stage_id: str, commit: str, given: Merged) -> Non
     attempt = Attempt(
         number=len(earlier) + 1,
         state="waiting" if stage.kind == "ask" else "running",
-        holder=draft.turn.lease.holder,
+        holder=draft.situation.lease.holder,
         input=given.commit if by_hand else commit,
         started_at=draft.now,
         host="manual" if by_hand else None if brief.recheck else stage.agent,
@@ -75,7 +75,7 @@ def await_handiwork(draft: Draft, stage_id: str, commit: str, given: Merged) -> 
 def start(draft: Draft, stage_id: str, commit: str, given: Merged) -> None:
     stage, brief = draft.plan.definition(stage_id), draft.stage(stage_id).brief
     if brief.resumption and brief.resumption.same_attempt:
-        holder = draft.turn.lease.holder
+        holder = draft.situation.lease.holder
         draft.edit_attempt(
             stage_id, state="running", holder=holder, ended_at=None, reason=None, message=None
         )
@@ -90,7 +90,7 @@ def start(draft: Draft, stage_id: str, commit: str, given: Merged) -> None:
         draft.edit_brief(stage_id, granted=None)
     draft.durable |= stage.consequential
     attempt = draft.stage(stage_id).attempts[-1]
-    order = describe(draft, stage_id, attempt.number, commit, given)
+    order = start_of(draft, stage_id, attempt.number, commit, given)
     log = attempt.logs.get("log.txt")
     if brief.recheck:
         rechecked = draft.stage(stage_id).attempts[brief.recheck - 1]
@@ -100,7 +100,7 @@ def start(draft: Draft, stage_id: str, commit: str, given: Merged) -> None:
     draft.actions.append(replace(order, earlier_log=log, earlier_usage=attempt.usage))
 
 
-def describe(draft: Draft, stage_id: str, attempt: int, commit: str, given: Merged) -> Start:
+def start_of(draft: Draft, stage_id: str, attempt: int, commit: str, given: Merged) -> Start:
     """All that an attempt is given. It changes nothing."""
     stage, givers = draft.plan.definition(stage_id), _givers(draft, stage_id, attempt)
     record = draft.stage(stage_id)

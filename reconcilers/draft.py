@@ -19,15 +19,15 @@ from sfg.gitstore.records import (
     StageRecord,
     StageStatus,
 )
-from sfg.reconcilers.messages import Action, Decision, Merge, Turn
+from sfg.reconcilers.messages import Action, Decision, Merge, Situation
 
 # A spent loop and a ruling could each let past what the stage's own gate would not.
 _UNDER_APPROVAL = ("ask", "grant", "loop", "escalation")
 
 
 class Draft:
-    def __init__(self, plan: Plan, state: RunState, turn: Turn) -> None:
-        self.plan, self.turn, self.now = plan, turn, turn.now
+    def __init__(self, plan: Plan, state: RunState, situation: Situation) -> None:
+        self.plan, self.situation, self.now = plan, situation, situation.now
         self.before = state
         self.run = state.run
         self.stages = dict(state.stages)
@@ -39,7 +39,7 @@ class Draft:
         """The pending stages and clones that their parents let run."""
         self.starts = 0
         self.needs_remote = False
-        """Something was left undone because the turn is offline."""
+        """Something was left undone because the remote is out of reach."""
         self._edited = False
 
     @property
@@ -242,9 +242,9 @@ class Draft:
         for gate in self.gates.values():
             if gate.answer and gate.answer.commit and set(gate.merging) == set(commits):
                 return Merged(commit=gate.answer.commit)
-        if commits not in self.turn.merges:
+        if commits not in self.situation.merges:
             self.actions.append(Merge(commits, subject))
-        return self.turn.merges.get(commits)
+        return self.situation.merges.get(commits)
 
     def decision(self) -> Decision:
         if self._edited:

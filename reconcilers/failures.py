@@ -23,7 +23,7 @@ _NOISE = re.compile(
 
 def respond(draft: Draft, stage_id: str, retry_after: float | None) -> None:
     """To the stage's last attempt, which failed."""
-    stage, retries = draft.stage(stage_id), draft.turn.manifest.retries
+    stage, retries = draft.stage(stage_id), draft.situation.manifest.retries
     assert stage.last is not None
     reason, done = stage.last.reason, stage.brief.retries
     asked = timedelta(seconds=min(retry_after or 0, _LONGEST_WAIT.total_seconds()))

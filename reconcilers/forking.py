@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from sfg.catalog.errors import SfgError
-from sfg.catalog.fork import Fork
 from sfg.catalog.plan import Plan, Stage
 from sfg.catalog.reasons import Reason
+from sfg.catalog.request import Fork
 from sfg.catalog.text import listing, suggestion
 from sfg.gitstore.records import (
     Attempt,
@@ -38,7 +38,7 @@ def check_start(plan: Plan, fork: Fork) -> None:
         raise CannotForkError(f"{stage.id} is on call. Fork from the stage that escalates to it.")
 
 
-def sharing(
+def with_shared(
     source: RunState,
     plan: Plan,
     start: str,
@@ -62,7 +62,9 @@ def sharing(
         elif stage.id in needed:
             raise CannotForkError(f"{why}, so it cannot be shared. Fork from {stage.id}.")
     parents = plan.by_id[start].parents
-    if skip := routing.verdict([(source.stage(p), plan.by_id[p].edge_to(start)) for p in parents]):
+    if skip := routing.why_skipped(
+        [(source.stage(p), plan.by_id[p].edge_to(start)) for p in parents]
+    ):
         raise CannotForkError(f"{start} would be skipped: {skip.message}.")
     if (was := source.stage(start)).reason == Reason.NOT_NEEDED and start in changes:
         raise CannotForkError(f"{start} would be skipped as not needed: {was.message}")

@@ -146,7 +146,7 @@ class Salvage(NamedTuple):
 
 
 class Merge(NamedTuple):
-    """Merge the commits, and ask again with the result among the turn's `merges`."""
+    """Merge the commits, and ask again with the result among the situation's `merges`."""
 
     commits: tuple[str, ...]
     subject: str
@@ -162,7 +162,7 @@ Action = Start | Permit | Stop | Salvage | Merge | Publish
 
 
 @dataclass(frozen=True, kw_only=True)
-class Turn:
+class Situation:
     """The circumstances of one decision."""
 
     now: datetime

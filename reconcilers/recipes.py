@@ -32,7 +32,7 @@ def for_repair(draft: Draft, stage_id: str) -> tuple[Recipe, ...]:
     if replay and replay.start_from:
         blockers = msgspec.convert(replay.context.get("blockers", ()), list[Blocker])
         kinds |= dict(_blocked(replay.context["source_stage_id"], blockers))
-    known = draft.turn.recipes
+    known = draft.situation.recipes
     return tuple(known[kind] for kind in kinds if kind in known)[:_MOST_SHOWN]
 
 

@@ -18,7 +18,7 @@ class Skip(NamedTuple):
     message: str
 
 
-def verdict(arrivals: Sequence[tuple[StageRecord, Route]]) -> Skip | None:
+def why_skipped(arrivals: Sequence[tuple[StageRecord, Route]]) -> Skip | None:
     """Why a stage is skipped, given each parent and its edge. None if it runs."""
     for parent, edge in arrivals:
         if parent.state == "failed" and "failed" not in edge.on:
@@ -77,7 +77,7 @@ def route(draft: Draft) -> None:
         ):
             continue
         arrivals = [(draft.stage(p), plan.edges[p, stage.id]) for p in stage.parents]
-        if skip := verdict(arrivals) or _unhandled_above(draft, stage, arrivals):
+        if skip := why_skipped(arrivals) or _unhandled_above(draft, stage, arrivals):
             draft.end_stage(stage.id, "skipped", *skip)
         elif (why := draft.why_not_needed(stage.id)) and not _has_work_left(draft, stage):
             draft.end_stage(stage.id, "skipped", Reason.NOT_NEEDED, why)

@@ -34,7 +34,7 @@ def decide(
     plan: Plan,
     state: RunState,
     events: Sequence[m.Event],
-    turn: m.Turn,
+    situation: m.Situation,
     merge: Callable[[m.Merge], Merged],
     publish: Callable[[RunRecord], m.Published],
 ) -> m.Decision:
@@ -45,7 +45,7 @@ def decide(
     """
     notes, later, durable = list[str](), list[m.Action](), False
     while True:
-        step = reconcile(plan, state, events, turn)
+        step = reconcile(plan, state, events, situation)
         state, durable = step.state, durable or step.durable
         notes += step.notes
         later += [action for action in step.actions if not isinstance(action, m.Merge | m.Publish)]
@@ -54,11 +54,14 @@ def decide(
         if not merges and not events:
             return m.Decision(state, notes, later, durable)
         started = sum(isinstance(action, m.Start) for action in step.actions)
-        turn = replace(turn, slots=turn.slots - started, merges={**turn.merges, **merges})
+        slots, known = situation.slots - started, {**situation.merges, **merges}
+        situation = replace(situation, slots=slots, merges=known)
 
 
-def reconcile(plan: Plan, state: RunState, events: Sequence[m.Event], turn: m.Turn) -> m.Decision:
-    draft = Draft(plan, state, turn)
+def reconcile(
+    plan: Plan, state: RunState, events: Sequence[m.Event], situation: m.Situation
+) -> m.Decision:
+    draft = Draft(plan, state, situation)
     for event in events:
         _record(draft, event)
     if not draft.run.ended:
@@ -106,17 +109,17 @@ def _settle(draft: Draft) -> None:
     """The one place that says what state an unfinished run is in, and whether it is held."""
     if any(isinstance(action, m.Merge | m.Publish) for action in draft.actions):
         return  # The decision is not complete yet.
-    turn, open_gates = draft.turn, draft.open_gates()
+    situation, open_gates = draft.situation, draft.open_gates()
     pending = [draft.stage(name) for name in draft.ready if draft.state_of(name) == "pending"]
     delayed = [stage for stage in pending if not is_due(draft, stage.id)]
     times = [*(stage.brief.not_before for stage in delayed), *map(budgets.lapses_at, open_gates)]
     has_work = len(delayed) < len(pending) or any(
-        stage.brief.not_before and stage.brief.not_before - turn.now <= turn.patience
+        stage.brief.not_before and stage.brief.not_before - situation.now <= situation.patience
         for stage in delayed
     )
     draft.edit_run(wake_at=min(filter(None, times), default=None))
 
-    if draft.in_state("running") or (has_work and turn.may_work and not draft.needs_remote):
+    if draft.in_state("running") or (has_work and situation.may_work and not draft.needs_remote):
         _hold(draft)
     elif has_work or draft.needs_remote:
         # A run that was under way stays `running`, which with no holder reads as interrupted.
@@ -128,10 +131,10 @@ def _settle(draft: Draft) -> None:
 
 
 def _hold(draft: Draft) -> None:
-    run, lease = draft.run, draft.turn.lease
+    run, lease = draft.run, draft.situation.lease
     if run.lease != lease and not draft.notes:
         draft.notes.append("run taken over" if run.state == "running" else "run claimed")
-    until = sharing.lease_end(run, lease, draft.now, draft.turn.manifest.sync)
+    until = sharing.lease_end(run, lease, draft.now, draft.situation.manifest.sync)
     if until != run.lease_until and not draft.notes:
         draft.notes.append(sharing.RENEWED)
     started_at = run.started_at or draft.now
@@ -141,7 +144,7 @@ def _hold(draft: Draft) -> None:
 
 def _release(draft: Draft, state: RunStatus, reason: str | None, message: str | None) -> None:
     run = draft.run
-    if run.state != state or run.lease == draft.turn.lease:
+    if run.state != state or run.lease == draft.situation.lease:
         draft.notes.append("run released" if state == "running" else f"run {state}")
         draft.durable = True
     started_at = run.started_at or (draft.now if state == "waiting" else None)

@@ -11,17 +11,17 @@ from sfg.reconcilers.failures import was_cut_off
 
 def schedule(draft: Draft) -> bool:
     """In the order of declaration. True if a stage failed instead, which changes the routes."""
-    if not draft.turn.may_work:
+    if not draft.situation.may_work:
         return False
     position = draft.plan.position
     for stage_id in sorted(draft.ready, key=lambda name: position[name.partition("~")[0]]):
         stage = draft.plan.definition(stage_id)
-        if stage.consequential and draft.turn.offline:
+        if stage.consequential and draft.situation.offline:
             draft.needs_remote = True
             continue
         # A person can be asked while every slot is taken.
         needs_person = stage.kind == "ask" or stage.agent == "manual" or stage.consequential
-        if draft.starts >= draft.turn.slots and not needs_person:
+        if draft.starts >= draft.situation.slots and not needs_person:
             continue
         if is_due(draft, stage_id) and not _take_up(draft, stage_id):
             break
@@ -105,7 +105,7 @@ def _start_if_granted(draft: Draft, stage_id: str, commit: str, given: Merged) -
                 f"{stage_id} was cut off, and may have had part of its effect. Start it again?"
             )
         draft.wait_for_person("grant", stage_id, commit, question)
-    elif draft.starts < draft.turn.slots:
+    elif draft.starts < draft.situation.slots:
         if needs_grant:
             answer = Answer(choice="approve", text="By the request's `allow_stages`.")
             draft.add_granted("grant", stage_id, commit, question, "allow_stages", answer)

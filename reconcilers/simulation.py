@@ -48,7 +48,7 @@ def simulate(plan: Plan, manifest: Manifest, scenario: Scenario, now: datetime) 
     events: list[m.Event] = []
     while True:
         slots = manifest.concurrency.stages - len(running)
-        turn = m.Turn(
+        situation = m.Situation(
             now=now,
             manifest=manifest,
             lease=lease,
@@ -60,7 +60,7 @@ def simulate(plan: Plan, manifest: Manifest, scenario: Scenario, now: datetime) 
             plan,
             state,
             events,
-            turn,
+            situation,
             lambda _: Merged(commit=_COMMIT),
             lambda _: m.Published(False, None),
         )

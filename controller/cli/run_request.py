@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sfg.catalog import names
-from sfg.catalog.catalog import Catalog, read_task
+from sfg.catalog.catalog import Catalog
 from sfg.catalog.document import Node, Scalar, parse
 from sfg.catalog.errors import SfgError
 from sfg.catalog.findings import Report
+from sfg.catalog.request_checks import read_task
 from sfg.catalog.submission import Submission
 from sfg.catalog.text import listing
 from sfg.catalog.tree import check_size

@@ -143,10 +143,10 @@ class Driver:
         self, room: Room, events: Sequence[m.Event], letters: list[Letter], *, offline: bool
     ) -> m.Decision:
         now, before = datetime.now(UTC), self.stored.state
-        turn = m.Turn(
+        situation = m.Situation(
             now=now, manifest=self._manifest, lease=self._lease, offline=offline, **room._asdict()
         )
-        decision = decide(self._plan, before, events, turn, self._merge, self._publish)
+        decision = decide(self._plan, before, events, situation, self._merge, self._publish)
         if decision.state is before and not letters:
             return decision
         after, durable = decision.state, decision.durable

@@ -7,9 +7,9 @@ from sfg.catalog import fork_plan
 from sfg.catalog.catalog import Catalog
 from sfg.catalog.errors import SfgError
 from sfg.catalog.findings import Report
-from sfg.catalog.fork import Fork
 from sfg.catalog.names import is_yaml
 from sfg.catalog.plan import Plan
+from sfg.catalog.request import Fork
 from sfg.catalog.submission import Submission, from_node
 from sfg.catalog.text import listing
 from sfg.controller.engine.personal import sealing_keys
@@ -107,7 +107,7 @@ class Forked:
             then = catalog_at(self.run.catalog_commit).tree
             changes = fork_plan.changes(was, then, plan, catalog.tree)
         is_strict = self._store.watched_layout().has_approvers
-        plan = forking.sharing(self._state, plan, fork.stage, changes, has_approvers=is_strict)
+        plan = forking.with_shared(self._state, plan, fork.stage, changes, has_approvers=is_strict)
         if asked.until in plan.shared:
             raise CannotForkError(f"{asked.until} is shared, so the fork cannot stop after it.")
         plan = fork_plan.restaffed(plan, fork, whole.node.at("fork"), catalog.manifest, report)

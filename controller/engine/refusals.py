@@ -20,7 +20,7 @@ from sfg.gitstore.store import Store
 from sfg.gitstore.writer import Writer
 from sfg.reconcilers import conclusion
 from sfg.reconcilers.draft import Draft
-from sfg.reconcilers.messages import Turn
+from sfg.reconcilers.messages import Situation
 
 
 def fail_if_final(store: Store, sync: Sync, observer: Observer, run_id: str) -> None:
@@ -31,7 +31,7 @@ def fail_if_final(store: Store, sync: Sync, observer: Observer, run_id: str) -> 
             return
         if (refusal := _refusal_of(sync.mirror, ahead)) is not None:
             stored, now = store.load(run_id, ahead.theirs), datetime.now(UTC)
-            turn = Turn(
+            situation = Situation(
                 now=now,
                 manifest=Manifest(),
                 lease=Lease(holder="", pid=0),
@@ -39,7 +39,7 @@ def fail_if_final(store: Store, sync: Sync, observer: Observer, run_id: str) -> 
                 slots=0,
                 patience=timedelta(),
             )
-            draft = Draft(store.plan(stored), stored.state, turn)
+            draft = Draft(store.plan(stored), stored.state, situation)
             conclusion.give_up(draft, refusal, ahead.record.totals)
             writer = Writer(store, sealing_keys())
             step = writer.save(stored, draft.decision().state, draft.notes, now)

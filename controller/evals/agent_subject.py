@@ -20,7 +20,7 @@ from sfg.gitstore.records import Usage
 from sfg.gitstore.session_records import Mock, SessionState, Trial, Turn
 from sfg.gitstore.sessions import Sessions
 from sfg.gitstore.store import Store
-from sfg.reconcilers.checking import as_text
+from sfg.reconcilers.evals.checks import as_text
 
 _RESULT_CHARS = 4000
 _NO_FAULT_OF_A_CASE = (Code.BACKEND_UNAVAILABLE, Code.SANDBOX_UNAVAILABLE)

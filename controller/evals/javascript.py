@@ -9,7 +9,7 @@ from typing import Any
 from sfg.catalog.errors import SfgError
 from sfg.catalog.eval_graders import CodeGrader
 from sfg.catalog.text import one_line
-from sfg.reconcilers.grading import GraderError
+from sfg.reconcilers.evals.grading import GraderError
 
 SECONDS = 5
 _START_SECONDS = 20

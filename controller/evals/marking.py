@@ -17,9 +17,9 @@ from sfg.controller.evals.planning import EvalPlan
 from sfg.controller.evals.subject import Tried
 from sfg.gitstore.eval_records import Grade, Result
 from sfg.gitstore.records import Usage
-from sfg.reconcilers import grading
-from sfg.reconcilers.checking import as_text
-from sfg.reconcilers.grading import GraderError, Mark
+from sfg.reconcilers.evals import grading
+from sfg.reconcilers.evals.checks import as_text
+from sfg.reconcilers.evals.grading import GraderError, Mark
 
 _BY_RUBRIC = (
     "You grade the work of an AI system by a rubric. <case> is what it was given, with what was "
@@ -95,7 +95,7 @@ class Marker:
             mark = grading.conversation(grader, output, _search)
         elif grader.type == "schema":
             schema = self._plan.stage.output_schema if self._plan.stage else None
-            mark = grading.without(mismatches(schema, self._tried.output["payload"], "payload"))
+            mark = grading.from_misses(mismatches(schema, self._tried.output["payload"], "payload"))
         elif grader.type == "code":
             context = {"eval": record.eval, "target": record.target, "model": record.model}
             context_json = context | {"repeat": self._repeat}

@@ -20,7 +20,7 @@ from sfg.gitstore.eval_records import EvalRun, FailureGroup, Result
 from sfg.gitstore.eval_runs import EvalRuns
 from sfg.gitstore.eval_writer import EvalWriter
 from sfg.gitstore.store import Store
-from sfg.reconcilers.checking import as_text
+from sfg.reconcilers.evals.checks import as_text
 
 UNSORTED = "Unsorted"
 _CANCEL_SECONDS = 30

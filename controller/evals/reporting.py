@@ -12,7 +12,7 @@ from sfg.catalog.errors import NotFoundError
 from sfg.catalog.text import one_line, suggestion
 from sfg.gitstore.eval_records import EvalReport, EvalRun, Grade, GraderFigures, Result
 from sfg.gitstore.eval_runs import EvalRuns, StoredEval
-from sfg.reconcilers import confidence
+from sfg.reconcilers.evals import confidence
 
 
 def light(result: Result) -> Result:

@@ -26,7 +26,7 @@ from sfg.gitstore.eval_writer import EvalWriter
 from sfg.gitstore.holders import Holder
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store
-from sfg.reconcilers.grading import reaches
+from sfg.reconcilers.evals.grading import reaches
 
 _TICK_SECONDS = 0.05
 Progress = Callable[[EvalRun, Result | None], None]

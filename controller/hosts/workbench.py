@@ -37,7 +37,7 @@ from sfg.gitstore.store import Store
 from sfg.gitstore.trees import CommitTree
 from sfg.reconcilers import dispatch
 from sfg.reconcilers.draft import Draft
-from sfg.reconcilers.messages import Start, Turn
+from sfg.reconcilers.messages import Situation, Start
 
 _TICKET = "opened.json"
 
@@ -182,7 +182,7 @@ class Workbench:
                 input=ticket.start,
                 given=ticket.given,
             )
-        turn = Turn(
+        situation = Situation(
             now=datetime.now(UTC),
             manifest=context.manifest,
             lease=Lease(holder="", pid=0),
@@ -190,8 +190,8 @@ class Workbench:
             slots=0,
             patience=timedelta(),
         )
-        draft = Draft(context.plan, state, turn)
-        start = dispatch.describe(draft, self.name, self._next_attempt, ticket.start, ticket.given)
+        draft = Draft(context.plan, state, situation)
+        start = dispatch.start_of(draft, self.name, self._next_attempt, ticket.start, ticket.given)
         replay = start.brief.replay and replace(start.brief.replay, conversation=None)
         brief = Brief(start_from=start.brief.start_from, repair=start.brief.repair, replay=replay)
         definition = start.definition.model_copy(update={"secrets": (), "sandbox": sandbox})

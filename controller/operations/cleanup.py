@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field
 
 from sfg.catalog.errors import SfgError
-from sfg.catalog.retention import Retention
+from sfg.catalog.manifest import Retention
 from sfg.controller.agents.caller import Caller
 from sfg.controller.engine.folding import fold_here, fold_on_remote
 from sfg.controller.engine.sync import syncing

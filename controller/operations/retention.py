@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
-from sfg.catalog.retention import Retention
+from sfg.catalog.manifest import Retention
 from sfg.controller.agents.ledger import sole_writer
 from sfg.controller.engine import erasing
 from sfg.controller.engine.folding import fold

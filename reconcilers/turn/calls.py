@@ -12,7 +12,7 @@ from sfg.catalog.text import one_line
 from sfg.gitstore import answers
 from sfg.gitstore.records import Gate
 from sfg.gitstore.session_records import Call, ToolStep
-from sfg.reconcilers import trial
+from sfg.reconcilers.evals import trial
 from sfg.reconcilers.turn import admission
 from sfg.reconcilers.turn.draft import Draft
 from sfg.reconcilers.turn.messages import Decided, Returned, Wanted

@@ -7,9 +7,8 @@ from sfg.catalog import fork_plan
 from sfg.catalog.briefs import ROLES
 from sfg.catalog.document import Node
 from sfg.catalog.findings import Report
-from sfg.catalog.fork import Fork
 from sfg.catalog.manifest import Manifest
-from sfg.catalog.request import Task
+from sfg.catalog.request import Fork, Task
 from sfg.catalog.submission import from_node
 from sfg.gitstore import stats
 from sfg.gitstore.records import Totals, Usage
@@ -26,7 +25,9 @@ FLAG = {"type": "object", "properties": {"go": {"type": "boolean"}}, "required":
 def forked(source, start, changes=None, run_id="f", **keys):
     """A bench with the fork on it."""
     unchanged = dict.fromkeys(source.plan.by_id, ())
-    plan = forking.sharing(source.state, source.plan, start, unchanged | (changes or {}), **keys)
+    plan = forking.with_shared(
+        source.state, source.plan, start, unchanged | (changes or {}), **keys
+    )
     fork = Bench(plan, slots=0)
     run = replace(fork.run, id=run_id, totals=Totals())
     fork.state = forking.taken_over(run, source.state, plan, with_logs=True)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from sfg.catalog.retention import Retention
+from sfg.catalog.manifest import Retention
 from sfg.controller.engine import erasing
 from sfg.controller.engine.sync import syncing
 from sfg.gitstore import erased

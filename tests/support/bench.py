@@ -82,7 +82,7 @@ class Bench:
         return self._merges[action.commits]
 
     def tell(self, *events):
-        turn = m.Turn(
+        situation = m.Situation(
             now=self.now,
             manifest=self.manifest,
             lease=self.lease,
@@ -94,7 +94,7 @@ class Bench:
             recipes=self.recipes,
         )
         decision = decide(
-            self.plan, self.state, events, turn, self._merge, lambda _: m.Published(True, None)
+            self.plan, self.state, events, situation, self._merge, lambda _: m.Published(True, None)
         )
         self.state, self.actions = decision.state, decision.actions
         self.notes += decision.notes

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from sfg.catalog.catalog import Catalog
 from sfg.catalog.errors import SfgError
-from sfg.catalog.retention import Retention
+from sfg.catalog.manifest import Retention
 from sfg.catalog.text import count, listing, printable
 from sfg.controller.cli.terminal import say, say_json, warn
 from sfg.controller.engine.erasing import is_shared

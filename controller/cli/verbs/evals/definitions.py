@@ -11,7 +11,7 @@ from sfg.controller.cli.verbs.evals.results import header, outcome_of
 from sfg.controller.evals import finding
 from sfg.gitstore.eval_runs import EvalRuns
 from sfg.gitstore.store import Store
-from sfg.reconcilers.checking import as_text
+from sfg.reconcilers.evals.checks import as_text
 
 _SHOWN_CASES = 50
 

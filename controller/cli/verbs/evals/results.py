@@ -11,7 +11,7 @@ from sfg.gitstore.eval_records import EvalReport, EvalRun, Result
 from sfg.gitstore.eval_runs import EvalRuns
 from sfg.gitstore.records import Usage
 from sfg.gitstore.store import Store
-from sfg.reconcilers.confidence import FEWEST_TO_COMPARE
+from sfg.reconcilers.evals.confidence import FEWEST_TO_COMPARE
 
 _SHOWN = 30
 

@@ -18,7 +18,7 @@ from sfg.catalog.eval_graders import (
 )
 from sfg.catalog.eval_paths import ABSENT, found_at, matches_at
 from sfg.catalog.text import count, listing, one_line
-from sfg.reconcilers.checking import Search, as_text, miss_at, same, shown
+from sfg.reconcilers.evals.checks import Search, as_text, miss_at, same, shown
 
 Json = dict[str, Any]
 _NO_PROSE = re.compile(r"```.*?```|`[^`\n]*`|\bhttps?://\S*[^\s?]", re.DOTALL)
@@ -51,13 +51,13 @@ def overall(marks: Sequence[tuple[Grader, Mark | None]], threshold: float) -> Ma
     return Mark(round(score, 9), not barred and reaches(score, threshold))
 
 
-def without(misses: Iterable[str | None]) -> Mark:
+def from_misses(misses: Iterable[str | None]) -> Mark:
     found = list(filter(None, misses))
     return Mark(float(not found), not found, "; ".join(found[:5]))
 
 
 def field(grader: FieldGrader, output: Json, search: Search) -> Mark:
-    return without(miss_at(output, check.path, check, search) for check in grader.checks)
+    return from_misses(miss_at(output, check.path, check, search) for check in grader.checks)
 
 
 def reference(grader: ReferenceGrader, output: Json, case: Json) -> Mark:
@@ -68,14 +68,14 @@ def reference(grader: ReferenceGrader, output: Json, case: Json) -> Mark:
         raise GraderError(f"The case has no {grader.expected}.")
     expected = wanted if "[*]" in grader.expected else wanted[0]
     if any(item is ABSENT for item in found):
-        return without([f"{grader.path} is absent"])
+        return from_misses([f"{grader.path} is absent"])
     actual = found if "[*]" in grader.path else found[0]
     # A spreadsheet's cell cannot say whether 3 is text or a number.
     as_typed = isinstance(actual, str) and actual.strip() == as_text(expected).strip()
     if is_number(actual) and isinstance(expected, str):
         as_typed = same(actual, Scalar.plain(expected.strip()).value)
     miss = f"{grader.path} is {shown(actual)}, not {shown(expected)}"
-    return without([None if as_typed or same(actual, expected) else miss])
+    return from_misses([None if as_typed or same(actual, expected) else miss])
 
 
 def _mentioned(grader: ReferenceGrader, output: Json, case: Json) -> Mark:
@@ -96,7 +96,7 @@ def _folded(text: str) -> str:
 
 
 def tool_calls(grader: ToolCallsGrader, output: Json, case: Json, search: Search) -> Mark:
-    return without(_tool_misses(grader, output["tool_calls"], case, search))
+    return from_misses(_tool_misses(grader, output["tool_calls"], case, search))
 
 
 def _tool_misses(
@@ -136,7 +136,7 @@ def conversation(grader: ConversationGrader, output: Json, search: Search) -> Ma
         asked = questions_in(message["text"]) if message["role"] == "assistant" else 0
         if most is not None and asked > most:
             misses.append(f"it asked {count(asked, 'question')} in turn {message['turn']}")
-    return without(misses)
+    return from_misses(misses)
 
 
 def questions_in(text: str) -> int:

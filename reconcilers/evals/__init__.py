@@ -1,0 +1,1 @@
+"""The rules of evals: grading a result, how sure the figures are, and which tool calls run."""
