@@ -19,7 +19,7 @@ from sfg.controller.channels.provider import TIMEOUT_SECONDS, Heard, Part, Provi
 from sfg.reconcilers.turn.messages import NotSent
 
 _MOST_PAGES, _LARGEST_EVENT, _LONGEST_HTML = 200, 16 * 2**20, 500_000
-_MACHINES = re.compile(r"(no[-_.]?reply|do[-_.]?not[-_.]?reply|mailer-daemon|postmaster)\b")
+_ROBOTS = re.compile(r"(no[-_.]?reply|do[-_.]?not[-_.]?reply|mailer-daemon|postmaster)\b")
 _FOLLOWS_ON = re.compile(r"\s*(re|fwd?)\s*:", re.IGNORECASE)
 T = TypeVar("T")
 
@@ -74,7 +74,7 @@ class AgentMail(Provider):
         self._bearer = {"Authorization": f"Bearer {self.secret('apiKey')}"}
 
     def send(self, part: Part) -> NotSent | None:
-        # To the sender who was admitted, whatever Reply-To says; and no responder answers this.
+        # To the sender who was admitted, whatever Reply-To says. The mark keeps robots quiet.
         marks = {"Auto-Submitted": "auto-replied"}
         body = {"text": part.text, "to": [part.address["to"]], "headers": marks}
         headers = self._bearer | {"Idempotency-Key": part.key}
@@ -141,10 +141,10 @@ class AgentMail(Provider):
             mail = self._get(self._url(mail.message_id), Mail) or mail
         text, sender = mail.extracted_text or mail.text or "", parseaddr(mail.sender)[1]
         if not text and (page := mail.extracted_html or mail.html):
-            from markdownify import markdownify
+            from sfg.controller.sources.mail_message import as_markdown  # Slow to import.
 
             with suppress(RecursionError):
-                text = markdownify(f"<html>{page[:_LONGEST_HTML]}", strip=["img"])
+                text = as_markdown(page[:_LONGEST_HTML])
         if mail.subject and not _FOLLOWS_ON.match(mail.subject):
             text = f"Subject: {mail.subject}\n\n{text.strip()}"
         if self._is_automatic(mail) or not text.strip():
@@ -160,7 +160,7 @@ class AgentMail(Provider):
         }
         return bool(
             sender in ("", str(self.settings.inbox).lower())
-            or _MACHINES.match(sender)
+            or _ROBOTS.match(sender)
             or {"sent", "spam", "blocked", "unauthenticated"} & {*mail.labels}
             or headers.get("auto-submitted", "no") != "no"
             or headers.get("precedence") in ("bulk", "list", "junk", "auto_reply")

@@ -183,4 +183,6 @@ def _waits(sessions: Sessions, stored: StoredSession) -> Iterator[tuple[int, flo
 def _news(turn: Turn) -> str:
     gate, delivery = turn.open_gate, turn.delivery
     why = gate.message if gate else turn.problem or (delivery and delivery.problem)
+    if turn.state == "succeeded" and delivery is None:
+        why = "The reply was empty, so nothing was sent."
     return f"{turn.state}: {why}" if why else turn.state

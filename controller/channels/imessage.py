@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from standardwebhooks import Webhook, WebhookVerificationError
 
 from sfg.catalog.connections import Connection, ConnectionsFile
 from sfg.catalog.errors import SfgError
 from sfg.controller.channels.provider import TIMEOUT_SECONDS, Heard, NotTextError, Part, Provider
+from sfg.controller.sources.webhook import has_standard_signature
 from sfg.reconcilers.turn.messages import NotSent
 
 # Photon only takes a message on. How it ended is asked after each of these.
@@ -58,11 +58,8 @@ class IMessage(Provider):
         self._project = credential and credential.config.get("projectId")
 
     def is_signed(self, headers: Mapping[str, str], body: bytes) -> bool:
-        try:
-            Webhook(self.secret("inboundSecret")).verify(body, dict(headers), json_parse=False)
-        except (WebhookVerificationError, ValueError):
-            return False
-        return True
+        name = f"The `inboundSecret` of {self.connection.id}"
+        return has_standard_signature(name, self.secret("inboundSecret"), headers, body)
 
     def read(self, body: bytes) -> Heard | None:
         event = msgspec.json.decode(body, type=_Event)

@@ -31,8 +31,8 @@ class GitHubForge:
     def __init__(self, store: Store, controller: Controller, notice: Callable[[str], None]) -> None:
         self._store, self._controller, self._notice = store, controller, notice
         self._client: Client | None = None
-        self._threads: dict[str, int | None] = {}
-        """For each run that has had an open gate while this controller watched."""
+        self._threads: dict[str, int] = {}
+        """The issue or pull request of each run whose gates were posted, and may need closing."""
         self._delivered: dict[str, Delivery] = {}
         self._seen: object = None
         self._poll_at = 0.0
@@ -93,14 +93,14 @@ class GitHubForge:
         asking: dict[int, list[str]] = defaultdict(list)
         for run in runs:
             with self._noting(run.id):
-                if run.id not in self._threads:
-                    self._threads[run.id] = self._thread_of(client, run)
-                if number := self._threads[run.id]:
+                # Having none is not remembered: its branch may get a pull request later.
+                if number := self._threads.get(run.id) or self._thread_of(client, run):
+                    self._threads[run.id] = number
                     asking[number].append(run.id)
                 else:
                     self._notice(f"{run.id} has no `issue` or pull request to post its gates on.")
         approvers = {login.lower().lstrip("@") for login in manifest.github.approvers}
-        for number in sorted({n for n in self._threads.values() if n}):
+        for number in sorted({*self._threads.values()}):
             with self._noting(f"#{number}"):
                 try:
                     yield from self._tend_thread(client, number, asking[number], approvers)

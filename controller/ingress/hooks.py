@@ -63,7 +63,10 @@ class Hooks:
             return refusal(HTTPStatus.BAD_REQUEST, str(error))
         except SfgError as error:
             # The cause is for the operator. The sender only has to try again.
-            self._keeper.report(declared, error) if declared else self._project.notice(str(error))
+            if declared:
+                self._keeper.report(declared, error)
+            else:
+                self._project.notice(str(error))
         return refusal(HTTPStatus.SERVICE_UNAVAILABLE, "It cannot be taken now.", _LATER)
 
     def _take(self, declared: Declared, event: Event) -> JSONResponse:

@@ -1,13 +1,17 @@
 """What a source of events is: one repository or one mailbox, read for all of its triggers."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
+import msgspec
+
+from sfg.catalog.errors import SfgError
 from sfg.catalog.trigger import TriggerFile
 from sfg.gitstore.trigger_records import Cursor
 
 LONGEST_TEXT = 65_536
 """In characters, of a body in an event."""
+T = TypeVar("T")
 
 
 class Event(NamedTuple):
@@ -45,3 +49,12 @@ class Feed(Protocol):
         """Until there may be news, or until the feed's `stop` is set."""
 
     def close(self) -> None: ...
+
+
+def read_cursor(cursor: Cursor, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(cursor, kind, str_keys=True)
+    except msgspec.ValidationError as error:
+        raise SfgError(
+            f"A trigger's cursor is damaged: {error}. Disable the trigger, and enable it again."
+        ) from None

@@ -14,7 +14,7 @@ from sfg.catalog.trigger import TriggerFile
 from sfg.catalog.trigger_github import GitHubConfig, Interest, interest
 from sfg.controller.github import delivery, site
 from sfg.controller.github.client import Client, GitHubError
-from sfg.controller.sources.feed import LONGEST_TEXT, Batch, Event, Reading
+from sfg.controller.sources.feed import LONGEST_TEXT, Batch, Event, Reading, read_cursor
 from sfg.controller.sources.github_lists import Happening, Issue, Lists, Pull, Review, User
 from sfg.controller.sources.github_senders import Senders
 from sfg.gitstore.store import Store
@@ -63,7 +63,7 @@ class GitHubFeed:
         for trigger, kept in readings:
             assert trigger.event is not None
             wanted = interest(trigger.event.source, trigger.event.match)
-            news, cursor = _news(lists, wanted, msgspec.convert(kept or {}, _Cursor, str_keys=True))
+            news, cursor = _news(lists, wanted, read_cursor(kept or {}, _Cursor))
             events = (self._event(senders, trigger, wanted, happening) for happening in news)
             stored = msgspec.to_builtins(cursor, str_keys=True)
             batches.append(Batch([event for event in events if event], stored))

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.trigger_mail import MailConfig
-from sfg.controller.sources.feed import Batch, Reading
+from sfg.controller.sources.feed import Batch, Reading, read_cursor
 from sfg.controller.sources.mail_server import Connection, Contents
 from sfg.gitstore.trigger_records import Cursor
 from sfg.reconcilers import mailbox
@@ -73,10 +73,7 @@ class MailFeed:
         if cursor is None:
             start = Watermark(validity=validity, uid=max(last, default=0))
             return mailbox.past(start, server.survey(last), _latest_arrival())
-        try:
-            mark = msgspec.convert(cursor, Watermark)
-        except msgspec.ValidationError as error:
-            raise SfgError(f"A trigger's place in its mailbox is damaged: {error}.") from None
+        mark = read_cursor(cursor, Watermark)
         if mark.validity == validity:
             return mark
         top = max(last, default=0)

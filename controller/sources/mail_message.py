@@ -84,13 +84,13 @@ def _text(content: bytes) -> tuple[str, bool]:
                 text = payload.decode(errors="replace")
             is_html = body.get_content_subtype() == "html"
             is_whole = not is_html or len(text) <= _LONGEST_HTML
-            if text := _mended(_markdown(text[:_LONGEST_HTML]) if is_html else text):
+            if text := _mended(as_markdown(text[:_LONGEST_HTML]) if is_html else text):
                 return text, is_whole
         return "", True
     return "", False
 
 
-def _markdown(html: str) -> str:
+def as_markdown(html: str) -> str:
     page = f"<html>{html}"  # Or the parser warns of what looks like a URL, or like XML.
     return markdownify(
         page, heading_style="ATX", strip=["img"], escape_underscores=False, escape_asterisks=False

@@ -46,20 +46,25 @@ def event_in(config: WebhookConfig, headers: Mapping[str, str], body: bytes) -> 
 
 def _is_signed(config: WebhookConfig, secret: str, headers: Mapping[str, str], body: bytes) -> bool:
     if config.scheme == "standard":
-        try:
-            verifier = Webhook(secret)
-        except (ValueError, EmptyWebhookSecretError):
-            raise SfgError(f"{config.secretRef} must be `whsec_` and then base64.") from None
-        try:
-            verifier.verify(body, dict(headers), json_parse=False)
-        except (WebhookVerificationError, ValueError, OverflowError):
-            return False
-        return True
+        return has_standard_signature(config.secretRef, secret, headers, body)
     digest = hmac.digest(secret.encode(), body, "sha256")
     given = headers.get(config.header, "").strip().removeprefix("sha256=").encode()
     if config.scheme == "hex":
         return hmac.compare_digest(given.lower(), digest.hex().encode())
     return hmac.compare_digest(given, base64.b64encode(digest))
+
+
+def has_standard_signature(name: str, secret: str, headers: Mapping[str, str], body: bytes) -> bool:
+    """As Standard Webhooks has it. `name` is what the operator knows the secret by."""
+    try:
+        verifier = Webhook(secret)
+    except (ValueError, EmptyWebhookSecretError):
+        raise SfgError(f"{name} must be `whsec_` and then base64.") from None
+    try:
+        verifier.verify(body, dict(headers), json_parse=False)
+    except (WebhookVerificationError, ValueError, OverflowError):
+        return False
+    return True
 
 
 def _is_deeper(value: object, levels: int) -> bool:

@@ -116,6 +116,15 @@ def test_a_gate_with_nowhere_to_go_fails_no_job_and_pr_makes_up_for_a_refusal(
     assert "```text\nMade f\n```" in github.pulls[2]["body"]
 
 
+def test_watch_posts_a_waiting_gate_on_a_pull_request_that_is_opened_later(github, team, project):
+    team.request(chain({"ask": "Go on?"}), branch="work", deliver="pull-request")
+    project.git("push", "-q", "origin", "HEAD:refs/heads/work")
+    project.start("watch")
+    until(lambda: "to post its gates on" in (project.scratch / "sfg-0.out").read_text())
+    number = github.propose("maintainer", "A change", "work")
+    assert "Go on?" in until(lambda: github.said(number), 30)[0]
+
+
 def test_a_controller_that_is_stopped_does_not_wait_for_github(github, team, project):
     asked, answered = threading.Event(), threading.Event()
     github.route = lambda *_: [asked.set(), answered.wait()]

@@ -374,6 +374,36 @@ def test_imessage_is_verified_and_its_delivery_confirmed(board, services):
     board.assert_no_secret()
 
 
+@pytest.mark.parametrize("secret", ["whsec_", "whsec_abcde"])
+def test_a_malformed_signing_secret_is_told_to_the_operator(board, monkeypatch, secret):
+    board.open("imessage")
+    monkeypatch.setenv("PHOTON_HOOK", secret)
+    assert board.post(from_photon("Hi")) == 503
+    assert board.notices == ["The `inboundSecret` of imessage must be `whsec_` and then base64."]
+
+
+def test_mail_in_html_keeps_its_underscores(board, services):
+    board.open("agentmail")
+    services.mail(None, html="<p>Is <b>order_id</b> 2 * 3?</p>", push=False)
+    board.dispatcher.once()
+    assert board.queued() == ["Is **order_id** 2 * 3?"]
+
+
+@pytest.mark.slow
+def test_an_empty_reply_sends_nothing_and_the_operator_is_told(board, services, model):
+    board.open("telegram")
+    model.script("desk", Reply(text=" \n"), Reply(text="Hello"))
+    for text in ("Hi", "Anyone there?"):
+        board.post(from_telegram(text))
+    board.restart(serve=True)
+    board.dispatcher.once()
+    assert (services.texts, board.state.session.owed) == (["Hello"], ())
+    assert board.notices == [
+        f"{board.id}: turn 1 succeeded: The reply was empty, so nothing was sent.",
+        f"{board.id}: turn 2 succeeded",
+    ]
+
+
 def test_agentmail_catches_up_reconnects_and_skips_machines(board, services, project, monkeypatch):
     monkeypatch.setattr(agentmail_reader, "BACKOFF_SECONDS", (0.01, 0.05))
     board.open("agentmail")

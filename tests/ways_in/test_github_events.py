@@ -289,6 +289,13 @@ def test_a_watermark_lets_each_entry_through_once(polls):
     assert heard == list(entries)
 
 
+def test_a_damaged_cursor_is_the_triggers_error(listen):
+    listener = listen(written("github.issues"))
+    listener.cursors = [{"marks": 7}]
+    with pytest.raises(SfgError, match="Disable the trigger, and enable it again"):
+        listener.poll()
+
+
 def test_a_match_that_can_never_fit_is_named():
     found = dict(doubts("github.issues", {"action": "merged", "labels": "sfg", "state": "open"}))
     assert (list(found), "opened, closed" in found["action"]) == (
