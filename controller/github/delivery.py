@@ -12,6 +12,7 @@ from sfg.catalog.request import pull_request_in
 from sfg.catalog.text import one_line
 from sfg.controller.github import markdown, reports
 from sfg.controller.github.client import Client, GitHubError
+from sfg.controller.github.resources import Pull, Repository
 from sfg.controller.github.threads import Thread
 from sfg.gitstore.records import Delivery, RunRecord
 from sfg.gitstore.refs import Update
@@ -29,26 +30,10 @@ class UndeliverableError(SfgError):
     """Asking again would not help."""
 
 
-class _Branch(Struct):
-    ref: str
-
-
-class Pull(Struct):
-    number: int
-    html_url: str
-    state: str
-    base: _Branch
-    body: str | None = None
-
-
 class _Status(Struct):
     context: str
     state: str
     description: str | None = None
-
-
-class _Repository(Struct):
-    default_branch: str
 
 
 class Proposal(NamedTuple):
@@ -146,7 +131,7 @@ def _target(client: Client, store: Store, remote: Remote, stored: Stored) -> str
     named = named.removeprefix(f"{remote.name}/")
     if named not in ("", run.branch) and (ref := f"refs/heads/{named}") in remote.tips(ref):
         return named
-    return store.layout.branch or client.get("", _Repository).default_branch
+    return store.layout.branch or client.get("", Repository).default_branch
 
 
 def _push_branch(store: Store, remote: Remote, run: RunRecord, target: str) -> None:

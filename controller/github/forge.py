@@ -14,6 +14,7 @@ from sfg.controller.engine.loop import Controller
 from sfg.controller.github import delivery, site
 from sfg.controller.github.client import Client, GitHubError
 from sfg.controller.github.gates import Board
+from sfg.controller.github.resources import Pull
 from sfg.controller.github.threads import Thread
 from sfg.gitstore.records import Delivery, RunRecord
 from sfg.gitstore.store import Store
@@ -167,7 +168,7 @@ def _pull_that_brought(client: Client, run: RunRecord) -> int | None:
     """GitHub is asked for the request's commit, which a shallow clone does not know."""
     path = str(run.origin.path)
     for commit in client.get("commits", list[_Commit], sha=run.catalog_commit, path=path)[:1]:
-        for pull in client.pages(f"commits/{commit.sha}/pulls", delivery.Pull):
+        for pull in client.pages(f"commits/{commit.sha}/pulls", Pull):
             if any(f.filename == path for f in client.pages(f"pulls/{pull.number}/files", _File)):
                 return pull.number
     return None

@@ -18,6 +18,7 @@ from sfg.controller.engine.personal import sealing_keys
 from sfg.controller.engine.sync import Sync
 from sfg.controller.github import delivery, reports
 from sfg.controller.github.client import Client
+from sfg.controller.github.resources import Pull
 from sfg.gitstore import code
 from sfg.gitstore.git import GitError
 from sfg.gitstore.merged import Results, claimed_by, commits
@@ -26,23 +27,6 @@ from sfg.gitstore.store import Store
 
 CONTEXT = "sfg/verify"
 _LONGEST_DESCRIPTION = 140
-
-
-class _Repository(Struct):
-    id: int
-    default_branch: str = ""
-
-
-class _End(Struct):
-    ref: str
-    sha: str
-    repo: _Repository | None = None
-
-
-class Pull(Struct):
-    number: int
-    head: _End
-    base: _End
 
 
 class _Number(Struct):
@@ -88,11 +72,11 @@ def of_runs(store: Store, pulls: list[Pull]) -> list[Pull]:
 
 def _owners(store: Store, pull: Pull) -> list[str]:
     """The runs that put a result on its branch, the newest first."""
-    head, base = pull.head, pull.base
-    if not (head.repo and base.repo and head.repo.id == base.repo.id):
+    if pull.is_fork:
         return []
-    runs = store.with_folded(store.runs().records, [head.ref.removeprefix("sfg/")]).values()
-    return [run.id for run in reversed(runs) if run.branch == head.ref and run.published]
+    branch = pull.head.ref
+    runs = store.with_folded(store.runs().records, [branch.removeprefix("sfg/")]).values()
+    return [run.id for run in reversed(runs) if run.branch == branch and run.published]
 
 
 def judge(

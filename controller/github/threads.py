@@ -9,12 +9,8 @@ from urllib.parse import quote
 from msgspec import Raw, Struct
 
 from sfg.controller.github.client import Client, GitHubError
+from sfg.controller.github.resources import User
 from sfg.reconcilers.comments import Comment
-
-
-class _User(Struct):
-    login: str
-    type: str = "User"
 
 
 class _Comment(Struct):
@@ -22,12 +18,12 @@ class _Comment(Struct):
     html_url: str
     created_at: datetime
     updated_at: datetime
-    user: _User | None = None
+    user: User | None = None
     body: str | None = None
     performed_via_github_app: dict[str, Raw] | None = None
 
     def read(self) -> Comment:
-        user = self.user or _User("", "Ghost")
+        user = self.user or User("", "Ghost")
         return Comment(
             id=self.id,
             url=self.html_url,

@@ -14,8 +14,9 @@ from sfg.catalog.trigger import TriggerFile
 from sfg.catalog.trigger_github import GitHubConfig, Interest, interest
 from sfg.controller.github import delivery, site
 from sfg.controller.github.client import Client, GitHubError
+from sfg.controller.github.resources import Issue, Pull, User
 from sfg.controller.sources.feed import LONGEST_TEXT, Batch, Event, Reading, read_cursor
-from sfg.controller.sources.github_lists import Happening, Issue, Lists, Pull, Review, User
+from sfg.controller.sources.github_lists import Happening, Lists, Review, listed_at
 from sfg.controller.sources.github_senders import Senders
 from sfg.gitstore.store import Store
 from sfg.reconcilers.watermark import Watermark
@@ -176,7 +177,7 @@ def _pushes(lists: Lists, before: _Cursor, after: _Cursor) -> Iterator[Happening
         head = pull.head.sha[:_SHORT]
         if after.heads.pop(pull.number, head) != head:
             key = f"push {pull.number} {pull.head.sha}"
-            yield Happening(key, "synchronize", pull.at, pull, None)
+            yield Happening(key, "synchronize", listed_at(pull), pull, None)
         after.heads |= {pull.number: head} if pull.state == "open" else {}
 
 

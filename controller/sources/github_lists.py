@@ -6,65 +6,13 @@ from http import HTTPStatus
 from itertools import takewhile, tee
 from typing import Any, NamedTuple, TypeVar
 
-from msgspec import Raw, Struct, field
+from msgspec import Struct, field
 
 from sfg.catalog.trigger_github import Subject
 from sfg.controller.github.client import PAGE, Client, GitHubError
+from sfg.controller.github.resources import Issue, Label, Pull, User
 
 _LATEST = {"state": "all", "direction": "desc"}
-_RENAMED = {"renamed": "edited"}
-
-
-class User(Struct):
-    login: str
-
-
-class Label(Struct):
-    name: str
-
-
-class _Repository(Struct):
-    id: int
-    default_branch: str = ""
-
-
-class _End(Struct):
-    ref: str
-    sha: str
-    user: User | None = None
-    repo: _Repository | None = None
-
-
-class Issue(Struct, kw_only=True):
-    number: int
-    title: str
-    html_url: str
-    state: str
-    created_at: datetime
-    updated_at: datetime
-    user: User | None = None
-    body: str | None = None
-    labels: list[Label] = []
-    pull_request: dict[str, Raw] | None = None
-
-    @property
-    def at(self) -> int:
-        return int(self.created_at.timestamp())
-
-
-class Pull(Issue, kw_only=True):
-    head: _End
-    base: _End
-    draft: bool = False
-    merged_at: datetime | None = None
-
-    @property
-    def at(self) -> int:
-        return int(self.updated_at.timestamp())
-
-    @property
-    def is_fork(self) -> bool:
-        return not (self.head.repo and self.base.repo and self.head.repo.id == self.base.repo.id)
 
 
 class _Entry(Struct):
@@ -76,8 +24,8 @@ class _Entry(Struct):
     label: Label | None = None
 
     @property
-    def at(self) -> int:
-        return int(self.created_at.timestamp())
+    def kind(self) -> str:
+        return "edited" if self.event == "renamed" else self.event
 
 
 class Review(Struct):
@@ -110,8 +58,13 @@ Found = tuple[list[Happening], int]
 """With the time of the list's newest entry."""
 
 
+def listed_at(entry: Issue | _Entry) -> int:
+    """The time by which its list is sorted, in seconds."""
+    return int((entry.updated_at if isinstance(entry, Pull) else entry.created_at).timestamp())
+
+
 class Lists:
-    """Each is asked for once, and only as far back as someone reads. `since` None: its top."""
+    """Each is asked for once, and only as far back as `since`, or else for its newest entries."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -127,28 +80,29 @@ class Lists:
         self, path: str, kind: type[Listed], since: int | None, **query: str
     ) -> tuple[list[Listed], int]:
         try:
-            top = next((entry.at for entry in self._all(path, kind, **query)), 0)
+            top = next(map(listed_at, self._all(path, kind, **query)), 0)
         except GitHubError as error:
             if error.status != HTTPStatus.NOT_FOUND:
                 raise
             raise GitHubError(f"{error} Check `repo`, and that the token can read it.") from None
         oldest = top if since is None else since
-        return list(takewhile(lambda e: e.at >= oldest, self._all(path, kind, **query))), top
+        entries = self._all(path, kind, **query)
+        return list(takewhile(lambda entry: listed_at(entry) >= oldest, entries)), top
 
     def openings(self, since: int | None) -> Found:
         """Pull requests are issues too."""
         issues, top = self._newest("issues", Issue, since, sort="created", **_LATEST)
-        return [
-            Happening(f"opened {i.number}", "opened", i.at, i, i.user) for i in issues[::-1]
-        ], top
+        found = [
+            Happening(f"opened {issue.number}", "opened", listed_at(issue), issue, issue.user)
+            for issue in reversed(issues)
+        ]
+        return found, top
 
     def log(self, since: int | None) -> Found:
         """Only this list says who closed, merged or labelled something."""
         entries, top = self._newest("issues/events", _Entry, since)
         found = [
-            Happening(
-                f"event {e.id}", _RENAMED.get(e.event, e.event), e.at, e.issue, e.actor, e.label
-            )
+            Happening(f"event {e.id}", e.kind, listed_at(e), e.issue, e.actor, e.label)
             for e in reversed(entries)
             if e.issue
         ]

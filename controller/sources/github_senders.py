@@ -10,8 +10,9 @@ from msgspec import Struct
 from sfg.catalog.names import RUN_ID
 from sfg.catalog.trigger_github import GitHubConfig
 from sfg.controller.github.client import Client, GitHubError
+from sfg.controller.github.resources import Pull, User
 from sfg.controller.github.threads import can_write
-from sfg.controller.sources.github_lists import Happening, Pull, User
+from sfg.controller.sources.github_lists import Happening
 from sfg.gitstore.store import Store
 
 _RUN = re.compile(rf"(?m)^Sfg-Run: ({RUN_ID.pattern})$")

@@ -157,12 +157,11 @@ class GitHub(ThreadingHTTPServer):
 
     def squash_merge(self, files):
         """A person's pull request lands on main as one commit. Gives its number."""
-        number = max(self.issues) + 1
-        self.issues[number] = []
+        number = self.open_issue("maintainer", "A change")
         commit = self.team.first.commit(files)
         self.team.push()
-        fields = {"html_url": "", "state": "closed", "base": {"ref": "main"}}
-        self.merged[commit] = fields | {"number": number, "files": files}
+        fields = {"state": "closed", "head": "a-change", "base": {"ref": "main"}, "files": files}
+        self.merged[commit] = self.details.pop(number) | fields | {"owner": "team", "sha": commit}
         return number
 
     def route(self, method, path, query, body):
@@ -171,7 +170,7 @@ class GitHub(ThreadingHTTPServer):
         everyone = {c["id"]: (c, thread) for thread in self.issues.values() for c in thread}
         match [method, *path.split("/")]:
             case ["GET", ""]:
-                return {"default_branch": "main"}
+                return {"id": 1, "default_branch": "main"}
             case ["GET", "collaborators", login, "permission"] if login in self.permissions:
                 return {"permission": self.permissions[login]}
             case ["GET", "issues", number, "comments"] if int(number) in self.issues:
@@ -203,16 +202,16 @@ class GitHub(ThreadingHTTPServer):
             case ["POST", "api", "graphql"]:
                 return {"data": {"repository": self._edits_of(body["variables"]["number"])}}
             case ["POST", "pulls"]:
-                return self.open_pull(**body)
+                return self._as_pull(self.open_pull(**body))
             case ["PATCH", "pulls", number]:
                 self.pulls[int(number)] |= body | {"updated_at": self.now()}
-                return self.pulls[int(number)]
+                return self._as_pull(self.pulls[int(number)])
             case ["GET", "commits"]:
                 listed = self.origin.git("rev-list", query["sha"], "--", query["path"])
                 return [{"sha": commit} for commit in listed.split()]
             case ["GET", "commits", commit, "pulls"]:
                 found = [self.merged[commit]] if commit in self.merged else []
-                return [pull | {"files": None} for pull in found]
+                return [self._as_pull(pull) | {"files": None} for pull in found]
             case ["GET", "pulls", number, "files"]:
                 [pull] = [pull for pull in self.merged.values() if pull["number"] == int(number)]
                 return [{"filename": name} for name in pull["files"]]
