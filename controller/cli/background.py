@@ -4,7 +4,7 @@ import sys
 
 from sfg.catalog.errors import SfgError
 from sfg.controller.cli import driving
-from sfg.controller.cli.syntax.parameters import open_store
+from sfg.controller.cli.opening import open_store
 
 if __name__ == "__main__":
     try:

@@ -1,11 +1,10 @@
-"""`reconcile`, `run` and `rerun`: the verbs that run a controller."""
+"""`reconcile` and `run`, and what other verbs need to run a controller."""
 
 import contextlib
 import io
 import os
-import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from sfg.catalog.text import listing
 from sfg.controller.cli import attending, posting, prompting, run_request, signing
 from sfg.controller.cli.progress import Progress
 from sfg.controller.cli.screen import Screen
+from sfg.controller.cli.signals import stopped_by_signals
 from sfg.controller.cli.terminal import WaitingError, say, say_json, warn
 from sfg.controller.engine.backlog import mark_if_safe
 from sfg.controller.engine.intake import Verdict
@@ -63,19 +63,6 @@ def controlling(
             Notifier(store, running, progress.notice),
         ]
         yield running
-
-
-@contextlib.contextmanager
-def stopped_by_signals(stop: Callable[[], None]) -> Iterator[None]:
-    heeded = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
-        heeded.append(signal.SIGHUP)
-    before = {kind: signal.signal(kind, lambda *_: stop()) for kind in heeded}
-    try:
-        yield
-    finally:
-        for kind, handler in before.items():
-            signal.signal(kind, handler)
 
 
 def insist_on_remote(running: Controller) -> None:
@@ -199,22 +186,6 @@ def _claim(running: Controller, verdict: Verdict) -> None:
         running.intake.record(claimed)
     except LostRaceError:
         running.intake.record(claimed)  # It may only be that the remote's index had moved.
-
-
-def rerun(
-    store: Store,
-    run_id: str,
-    ask: run_request.Ask,
-    labels: Sequence[str],
-    *,
-    detach: bool,
-    as_json: bool,
-    key: Path | None = None,
-) -> None:
-    """A new run of the same pipeline file as it is today, with the stored task and budgets."""
-    fields = admission.again(store, run_id) | dict(ask.fields)
-    ask = ask._replace(pipeline=str(fields["pipeline"]), fields=fields)
-    run(store, ask, labels, detach=detach, as_json=as_json, key=key)
 
 
 def submit(

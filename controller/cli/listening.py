@@ -33,6 +33,17 @@ def address(typed: str, option: str) -> tuple[str, int]:
     return found[1] or found[2] or "127.0.0.1", int(found[3])
 
 
+def check_token(variable: str, token: str) -> None:
+    if not re.fullmatch(r"[!-~]{16,}", token):
+        raise SfgError(
+            f"{variable} must be 16 or more ASCII characters, with no space. {how_to_set(variable)}"
+        )
+
+
+def how_to_set(variable: str) -> str:
+    return f"First: export {variable}=$(openssl rand -hex 16)"
+
+
 def listen(host: str, port: int, fix: str) -> socket.socket:
     """`fix` is the sentence that names the options to change."""
     try:

@@ -16,6 +16,7 @@ from sfg.controller.cli.syntax import (
     agents,
     evals,
     mcp,
+    new_run,
     orders,
     project,
     provenance,
@@ -40,6 +41,7 @@ app = typer.Typer(
 )
 app.add_typer(project.app)
 app.add_typer(running.app)
+app.add_typer(new_run.app)
 app.add_typer(orders.app)
 app.add_typer(reading.app)
 app.add_typer(provenance.app)

@@ -1,4 +1,4 @@
-"""The verbs that record an intent about a run: `answer`, `recover`, `retry` and the like."""
+"""Signing a request, an order or a decision, posting it to the inbox, and saying so."""
 
 from pathlib import Path
 
@@ -7,13 +7,10 @@ from sfg.catalog.text import printable
 from sfg.controller.cli import signing
 from sfg.controller.cli.terminal import say, say_json, warn
 from sfg.controller.operations import inbox
-from sfg.controller.operations.inbox import check_order, decision, recovery_gate
 from sfg.gitstore import decisions
 from sfg.gitstore.inbox_records import DecisionEntry, InboxEntry
 from sfg.gitstore.records import Home
 from sfg.gitstore.store import Store
-
-__all__ = ["check_order", "decision", "post", "recovery_gate", "report", "write_file"]
 
 
 def post(

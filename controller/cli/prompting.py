@@ -45,7 +45,7 @@ def _ask(store: Store, run_id: str, gate: Gate, key: Path | None) -> bool:
             is_choice = False
         typed, _, note = typed.partition(" ") if is_choice else (typed, "", "")
         try:
-            entry, code = posting.decision(
+            entry, code = inbox.decision(
                 store, run_id, gate.id, typed, note.strip() or None, gate.subject
             )
             entry = signing.as_needed(store, replace(entry, prompted=True), None, key)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from sfg.catalog.text import count, dollars, listing, one_line, printable, span
 from sfg.controller.cli import lanes
-from sfg.controller.cli.terminal import paint, table
+from sfg.controller.cli.terminal import header, paint, table
 from sfg.gitstore.answers import EXPECTED
 from sfg.gitstore.records import Source, Verification
 from sfg.gitstore.standing import RemoteView
@@ -52,9 +52,6 @@ def source(found: Source | None) -> str:
 
 
 def runs_table(runs: Sequence[RunSummary], *, homes: bool) -> list[str]:
-    header = [
-        paint(title, "bold") for title in ("RUN", "PIPELINE", "STATE", "STAGES", "TOOK", "COST")
-    ]
     rows = [
         [
             run.id + (paint(" (local)", "dim") if homes and run.home == "local" else ""),
@@ -67,7 +64,7 @@ def runs_table(runs: Sequence[RunSummary], *, homes: bool) -> list[str]:
         ]
         for run in runs
     ]
-    return table([[*header, ""], *rows])
+    return table([header("RUN", "PIPELINE", "STATE", "STAGES", "TOOK", "COST"), *rows])
 
 
 def _remarks(run: RunSummary) -> Iterator[str]:

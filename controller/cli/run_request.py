@@ -1,12 +1,10 @@
 """From the arguments of `sfg run` to the same request that a committed file makes."""
 
-import os
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from sfg.catalog import names
 from sfg.catalog.catalog import Catalog
 from sfg.catalog.document import Node, Scalar, parse
 from sfg.catalog.errors import SfgError
@@ -15,12 +13,13 @@ from sfg.catalog.request_checks import read_task
 from sfg.catalog.submission import Submission
 from sfg.catalog.text import listing
 from sfg.catalog.tree import check_size
+from sfg.controller.cli.checkout import id_or_path, uncommitted
 from sfg.controller.engine.environment import known_secrets
 from sfg.controller.engine.observer import Observer
 from sfg.controller.engine.personal import THIS_MACHINE
 from sfg.controller.engine.sync import Sync
 from sfg.controller.operations import admission
-from sfg.controller.operations.inbox import check_encoding as check_encoding
+from sfg.controller.operations.inbox import check_encoding
 from sfg.gitstore.records import Home
 from sfg.gitstore.remote import RemoteError
 from sfg.gitstore.repository import Repository
@@ -42,22 +41,6 @@ class Ask(NamedTuple):
     inputs: Sequence[str] = ()
     forks: str | None = None
     """The run that it forks. With no `pipeline`, it has that run's own."""
-
-
-def options(
-    allow: list[str] | None, auto_rule: list[str] | None, until: str | None, usd: float | None
-) -> dict[str, object]:
-    given = {"allow_stages": allow, "auto_rule": auto_rule, "until": until, "budget_usd": usd}
-    return {key: value for key, value in given.items() if value is not None}
-
-
-def from_root(repo: Repository, typed: str) -> str:
-    """A path as it was typed in this folder, from the repository's root. An id stays as it is."""
-    path = Path(os.path.normpath(Path.cwd() / typed))
-    path = path.parent.resolve() / path.name
-    if repo.checkout and path.exists() and path.is_relative_to(repo.checkout):
-        return path.relative_to(repo.checkout).as_posix()
-    return typed
 
 
 def home_of(store: Store, sync: Sync, ask: Ask, *, detach: bool) -> Home:
@@ -94,14 +77,10 @@ def catalog_commit(store: Store, ask: Ask, home: Home, observer: Observer) -> st
         plan = catalog.pipeline(path, Report()) if (path := _locate(repo, catalog, ask)) else None
         secrets = known_secrets(repo, catalog.manifest, plan)
         return snapshot_checkout(repo, catalog.manifest.worktree.copies, secrets, datetime.now(UTC))
-    if repo.checkout is not None:
-        options = ("--porcelain", "-z", "--no-renames", "-uall", "--", "*.yaml", "*.yml")
-        if edited := [
-            line[3:] for line in repo.git.fields("--no-optional-locks", "status", *options)
-        ]:
-            observer.notice(
-                f"Uncommitted changes are not used ({listing(edited, 3)}). --dirty uses them."
-            )
+    if edited := uncommitted(repo, "*.yaml", "*.yml"):
+        observer.notice(
+            f"Uncommitted changes are not used ({listing(edited, 3)}). --dirty uses them."
+        )
     if home == "remote" and (tip := store.watched_tip()) != repo.head():
         what = "The pipeline is that of" if ask.forks else "The run starts from"
         if ask.pipeline:
@@ -110,18 +89,14 @@ def catalog_commit(store: Store, ask: Ask, home: Home, observer: Observer) -> st
     return repo.head()
 
 
-def pipeline_name(repo: Repository, typed: str) -> str:
-    return from_root(repo, typed) if names.is_yaml(typed) else typed
-
-
 def _locate(repo: Repository, catalog: Catalog, ask: Ask) -> str | None:
-    return catalog.locate("pipeline", Node.of(pipeline_name(repo, ask.pipeline), SOURCE), Report())
+    return catalog.locate("pipeline", Node.of(id_or_path(repo, ask.pipeline), SOURCE), Report())
 
 
 def submission(store: Store, catalog: Catalog, ask: Ask) -> Submission:
     repo = store.repo
     fields = {
-        "pipeline": pipeline_name(repo, ask.pipeline) or None,
+        "pipeline": id_or_path(repo, ask.pipeline) or None,
         "task": task_of(catalog, ask),
         **ask.fields,
     }

@@ -72,6 +72,11 @@ def silence(stream: TextIO) -> None:
         os.dup2(nowhere.fileno(), stream.fileno())
 
 
+def header(*titles: str) -> list[str]:
+    """A table's first row, whose last column has no title."""
+    return [*(paint(title, "bold") for title in titles), ""]
+
+
 def table(rows: Sequence[Sequence[str]], indent: str = "") -> list[str]:
     """Aligned columns. The last is plain text, and is cut to fit a terminal."""
     widths = [max(map(visible_length, column)) for column in zip(*rows, strict=True)][:-1]

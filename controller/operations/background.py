@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from sfg.catalog.text import one_line
-from sfg.controller.operations.inbox import on_their_way
+from sfg.controller.operations.inbox import letters_about
 from sfg.gitstore.store import Store
 
 # -P: the repository is the working directory, and its modules must not shadow sfg's.
@@ -21,7 +21,7 @@ _lock = threading.Lock()
 def controller_for(store: Store, run_id: str) -> Future[str]:
     """Starts one, unless this process has. The result is the last that it printed."""
     # One that was started for earlier letters may be leaving, and would not see these.
-    letters = [letter for letter in on_their_way(store) if letter.entry.run == run_id]
+    letters = letters_about(store, run_id)
     key = (store.repo.common_dir, run_id, repr(letters))
 
     def see_out() -> None:

@@ -1,6 +1,5 @@
 """What the tools about runs share: who is calling, their arguments, and a fresh view."""
 
-import contextlib
 import json
 import shlex
 from collections.abc import Sequence
@@ -12,14 +11,13 @@ from sfg.catalog.agent_codes import AgentError, Code
 from sfg.catalog.errors import NotFoundError
 from sfg.controller.agents.caller import Caller
 from sfg.controller.agents.settings import is_in_a_stage
-from sfg.controller.engine.sync import syncing
 from sfg.controller.operations import background, inbox
+from sfg.controller.operations.fetching import fetch_run
 from sfg.controller.operations.proposals import author_of
 from sfg.controller.tools.tool import Arguments
 from sfg.gitstore import approvers, queries
 from sfg.gitstore.inbox_records import DecisionEntry, InboxEntry, OrderEntry
 from sfg.gitstore.records import Home
-from sfg.gitstore.remote import RemoteError
 from sfg.gitstore.store import Stored
 
 AttemptNumber = Annotated[int | None, Field(ge=1, description="Default: the last.")]
@@ -55,12 +53,9 @@ def is_person(caller: Caller) -> bool:
 
 
 def refresh(caller: Caller, run_id: str) -> None:
-    """Before acting on a run. With the remote down, what this clone knows has to do."""
-    if (store := caller.store).remote:
-        with syncing(store, Notices().notice) as sync, contextlib.suppress(RemoteError):
-            if (run := store.record(run_id)) is None or run.home == "remote":
-                sync.fetch()
-            sync.fetch_archived(run_id)
+    """Before acting on a run."""
+    if caller.store.remote:
+        fetch_run(caller.store, run_id, Notices().notice, fresh=True)
 
 
 def load(caller: Caller, run_id: str) -> Stored:

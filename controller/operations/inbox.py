@@ -88,6 +88,10 @@ def on_their_way(store: Store) -> list[Letter]:
     return [*store.inbox()[0], *store.outbox()]
 
 
+def letters_about(store: Store, run_id: str) -> list[Letter]:
+    return [letter for letter in on_their_way(store) if letter.entry.run == run_id]
+
+
 def inbox_for(store: Store, entry: InboxEntry, home: Home) -> Home:
     run, letter = store.record(entry.run), store.request_for(entry.run)
     home = run.home if run else letter.home if letter else home

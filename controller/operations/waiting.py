@@ -32,7 +32,7 @@ def wait_run(caller: Caller, args: Wait) -> dict[str, Any]:
     timeout (call again: the run goes on), stopped, or stalled (see `note`). If no controller is
     acting on what you asked for, one is started for this run."""
     store, began = caller.store, time.monotonic()
-    if not any(letter.entry.run == args.run_id for letter in inbox.on_their_way(store)):
+    if not inbox.letters_about(store, args.run_id):
         calling.load(caller, args.run_id)
     reason, note = _wait(caller, args, began + args.timeout_ms / 1000)
     run = queries.run_detail(store, args.run_id) if store.tip(args.run_id) else None
@@ -54,7 +54,7 @@ def _wait(caller: Caller, args: Wait, deadline: float) -> tuple[str, str | None]
             # In this order, since a letter leaves the inbox as the run's record takes it in.
             has_left = controller is not None and controller.done()
             sync.fetch_if_due()
-            letters = [x for x in inbox.on_their_way(store) if x.entry.run == args.run_id]
+            letters = inbox.letters_about(store, args.run_id)
             run = store.record(args.run_id)
             if run and not letters and (reason := _reached(store, run, args.until)):
                 return reason, None

@@ -17,7 +17,7 @@ from sfg.controller.service.watchers import is_watched
 from sfg.gitstore.store import Store
 
 SWITCH = "SFG_SERVICE"
-_PROGRAM = (sys.executable, "-P", "-m", "sfg.controller.cli.verbs.watch")
+_PROGRAM = (sys.executable, "-P", "-m", "sfg.controller.cli.verbs.watch_all")
 
 
 def summon(store: Store, sync: Sync, runs_on: Sequence[str] = ()) -> list[str]:

@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from sfg.catalog.errors import SfgError
+from sfg.controller.cli.opening import open_fetched, open_store
 from sfg.controller.cli.syntax import parameters as p
 from sfg.controller.cli.terminal import say_json
-
-if TYPE_CHECKING:
-    from sfg.gitstore.store import Store
 
 app = typer.Typer(help="Define agents, and talk to them.", no_args_is_help=True)
 
@@ -21,7 +19,7 @@ def _complete(incomplete: str) -> list[str]:
     from sfg.gitstore.definitions import Definitions
 
     try:
-        store = p.open_store()
+        store = open_store()
         known = Definitions(store.repo, store.watched_tip()).ids()
     except SfgError:
         return []
@@ -30,16 +28,6 @@ def _complete(incomplete: str) -> list[str]:
 
 AgentId = Annotated[str, Argument(help="An agent's id.", metavar="AGENT", autocompletion=_complete)]
 NoCommit = Annotated[bool, Option("--no-commit", help="Change the file, and leave it at that.")]
-
-
-def open_fetched() -> "Store":
-    """With a remote, the agents are those of its watched branch. If it is down, as last seen."""
-    store = p.open_store()
-    if store.remote:
-        from sfg.controller.cli.verbs.sync import catch_up
-
-        catch_up(store)
-    return store
 
 
 @contextmanager
@@ -76,7 +64,7 @@ def validate(
     """Check agents' files as they are on disk, wherever they lie."""
     from sfg.controller.cli.verbs.agents import definitions
 
-    definitions.validate(p.open_store(), paths or [], as_json=as_json)
+    definitions.validate(open_store(), paths or [], as_json=as_json)
 
 
 @app.command("get", hidden=True)

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from sfg.controller.cli.syntax.parameters import Dirty, Json, open_store
+from sfg.controller.cli.opening import open_store
+from sfg.controller.cli.syntax.parameters import Dirty, Json
 
 app = typer.Typer(help="Try an agent or a stage on a dataset.", no_args_is_help=True)
 runs = typer.Typer()

@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from sfg.catalog.errors import SfgError
+from sfg.controller.cli.opening import open_run, open_store
 from sfg.controller.cli.syntax import parameters as p
 
 app = typer.Typer()
@@ -15,9 +16,9 @@ app = typer.Typer()
 @app.command("next")
 def next_step(run: p.Run, as_json: p.Json = False) -> None:
     """Say what comes next in a run, and why."""
-    from sfg.controller.cli.verbs import notes
+    from sfg.controller.cli.verbs import next_steps
 
-    notes.tell_next(p.open_run(run, fresh=True), run, as_json=as_json)
+    next_steps.tell_next(open_run(run, fresh=True), run, as_json=as_json)
 
 
 @app.command()
@@ -28,7 +29,7 @@ def notes(
     """Draft release notes from the runs that were merged in a range of commits."""
     from sfg.controller.cli.verbs import notes
 
-    notes.draft_notes(p.open_store(), commits, as_json=as_json)
+    notes.draft_notes(open_store(), commits, as_json=as_json)
 
 
 @app.command()
@@ -51,19 +52,20 @@ def answer(
 ) -> None:
     """Answer a gate."""
     from sfg.controller.cli import driving, posting
+    from sfg.controller.operations import inbox
     from sfg.gitstore.sessions import Sessions
 
     if write and go_on:
         raise SfgError(
             "A decision file counts once it is committed, so --continue cannot act on it."
         )
-    store = p.open_run(run, fresh=True)
+    store = open_run(run, fresh=True)
     if not write and store.record(run) is None and Sessions(store).tip(run):
         from sfg.controller.cli.verbs.agents import chat
 
         chat.decide(store, [run], answer, gate, note, subject=subject, go_on=go_on, as_json=as_json)
         return
-    entry, code = posting.decision(store, run, gate, answer, note, subject)
+    entry, code = inbox.decision(store, run, gate, answer, note, subject)
     if write:
         posting.write_file(store, entry, key, as_json=as_json)
     else:
@@ -81,19 +83,20 @@ def recover(
     as_json: p.Json = False,
 ) -> None:
     """Give another attempt to a stage that waits after a failed check."""
-    from sfg.controller.cli import posting
+    from sfg.controller.operations import inbox
 
-    gate = posting.recovery_gate(p.open_run(run, fresh=True), run, stage)
+    gate = inbox.recovery_gate(open_run(run, fresh=True), run, stage)
     answer(run, gate, "stop" if stop else "retry", guidance, go_on=go_on, key=key, as_json=as_json)
 
 
 def _order(go_on: bool, key: Path | None, as_json: bool, **fields: Any) -> None:
-    from sfg.controller.cli import driving, posting
+    from sfg.controller.cli import driving
+    from sfg.controller.operations import inbox
     from sfg.gitstore.inbox_records import OrderEntry
 
     order = OrderEntry(**fields)
-    store = p.open_run(order.run, fresh=True)
-    posting.check_order(store, order)
+    store = open_run(order.run, fresh=True)
+    inbox.check_order(store, order)
     driving.submit(store, order, [], go_on=go_on, as_json=as_json, key=key)
 
 
@@ -147,9 +150,9 @@ def update(
     run: p.Run, go_on: p.Continue = False, key: p.Key = None, as_json: p.Json = False
 ) -> None:
     """Merge what has moved since a run succeeded, and run its checks again."""
-    from sfg.controller.cli.verbs import pr
+    from sfg.controller.cli.verbs import update
 
-    pr.update(p.open_run(run, fresh=True), run, key, go_on=go_on, as_json=as_json)
+    update.update(open_run(run, fresh=True), run, key, go_on=go_on, as_json=as_json)
 
 
 @app.command()
@@ -162,5 +165,5 @@ def pr(
     """Open or update a run's pull request on GitHub."""
     from sfg.controller.cli.verbs import pr
 
-    store = p.open_run(run, fresh=not dry_run)
+    store = open_run(run, fresh=not dry_run)
     pr.deliver(store, run, comment=comment, dry_run=dry_run, as_json=as_json)

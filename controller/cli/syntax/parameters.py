@@ -1,41 +1,16 @@
 """The arguments and options that several verbs share, and how a shell completes them."""
 
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Context, Option
 
 from sfg.catalog.errors import SfgError
+from sfg.controller.cli.opening import open_store
 
 if TYPE_CHECKING:
     from sfg.gitstore.store import Store
-
-
-def open_store() -> "Store":
-    from sfg.gitstore.repository import Repository
-    from sfg.gitstore.store import Store
-
-    return Store(Repository(Path.cwd()))
-
-
-def open_run(run_id: str | None, *, fresh: bool = False) -> "Store":
-    """The store, with that run fetched if it is in the remote's archive, or if `fresh`."""
-    store = open_store()
-    if store.remote and run_id and (fresh or store.live_tip(run_id) is None):
-        from sfg.controller.cli.verbs.sync import get_ready
-
-        get_ready(store, run_id, fresh=fresh)
-    return store
-
-
-def keeping_up(store: "Store") -> AbstractContextManager[Callable[[], None]]:
-    if not store.remote:
-        return nullcontext(lambda: None)
-    from sfg.controller.cli.verbs.sync import fetching
-
-    return fetching(store)
 
 
 def _completing(
@@ -121,15 +96,6 @@ Inputs = Annotated[
     list[str] | None, Option("--input", help="A value of the task's input.", metavar="KEY=VALUE")
 ]
 Dirty = Annotated[bool, Option("--dirty", help="Use the working tree as it stands.")]
-Detach = Annotated[bool, Option("--detach", help="Leave it in the inbox for a controller.")]
-Allow = Annotated[
-    list[str] | None, Option("--allow-stage", help="Grant a consequential stage.", metavar="STAGE")
-]
-AutoRule = Annotated[
-    list[str] | None, Option(help="Apply rulings of these classes unasked.", metavar="CLASSES")
-]
-Until = Annotated[str | None, Option(help="Wait once this stage has ended.", metavar="STAGE")]
-BudgetUsd = Annotated[float | None, Option(help="The run's budget.", metavar="USD", min=0, max=1e9)]
 Labels = Annotated[
     list[str] | None,
     Option("--label", help="Take runs whose `runs_on` names it. Also $SFG_LABELS.", metavar="NAME"),

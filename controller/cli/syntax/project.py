@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from sfg.catalog.errors import SfgError
+from sfg.controller.cli.opening import open_store
 from sfg.controller.cli.syntax import parameters as p
 
 app = typer.Typer()
@@ -32,7 +33,7 @@ def init(
 
     if action and not github:
         raise SfgError("--action goes with --github.")
-    init.init(p.open_store(), hosts or [], pack, github=github, action=action, as_json=as_json)
+    init.init(open_store(), hosts or [], pack, github=github, action=action, as_json=as_json)
 
 
 @app.command()
@@ -44,9 +45,9 @@ def eject(
     as_json: p.Json = False,
 ) -> None:
     """Copy a pack's files into the project, to change them. Nothing is overwritten."""
-    from sfg.controller.cli.verbs import init_pack
+    from sfg.controller.cli.verbs import eject
 
-    init_pack.eject(p.open_store(), pack, paths or [], as_json=as_json)
+    eject.eject(open_store(), pack, paths or [], as_json=as_json)
 
 
 @app.command()
@@ -74,7 +75,7 @@ def validate(
     """Check the catalog in the working tree, and list every finding."""
     from sfg.controller.cli.verbs import validate
 
-    validate.check(p.open_store(), paths or [], strict=strict, as_json=as_json)
+    validate.check(open_store(), paths or [], strict=strict, as_json=as_json)
 
 
 @app.command()
@@ -106,7 +107,7 @@ def plan(
 
     if (file and not simulate) or (mermaid and (simulate or as_json)):
         raise SfgError("A file goes with --simulate, and --mermaid with no other option.")
-    loaded, catalog = plan.load(p.open_store(), pipeline)
+    loaded, catalog = plan.load(open_store(), pipeline)
     if simulate:
         plan.walk(loaded, catalog, file, as_json=as_json)
     else:

@@ -6,6 +6,7 @@ import typer
 from typer import Argument, Option
 
 from sfg.catalog.errors import SfgError
+from sfg.controller.cli.opening import open_run, open_store
 from sfg.controller.cli.syntax import parameters as p
 
 app = typer.Typer()
@@ -28,12 +29,12 @@ def verify(
         from sfg.controller.cli.verbs import verify_commit
 
         verify_commit.verify(
-            p.open_run(run), commit, run, require_signed=require_signed, as_json=as_json
+            open_run(run), commit, run, require_signed=require_signed, as_json=as_json
         )
     elif run is not None:
         from sfg.controller.cli.verbs import verify_run
 
-        verify_run.verify(p.open_run(run), run, require_signed=require_signed, as_json=as_json)
+        verify_run.verify(open_run(run), run, require_signed=require_signed, as_json=as_json)
     else:
         raise SfgError("Name a run, or a commit with --commit, such as `sfg verify --commit HEAD`.")
 
@@ -49,7 +50,7 @@ def seal(
     """Vouch for a run as it stands, with the present secret."""
     from sfg.controller.cli.verbs import verify_run
 
-    verify_run.seal(p.open_run(run, fresh=True), run, restore=restore, as_json=as_json)
+    verify_run.seal(open_run(run, fresh=True), run, restore=restore, as_json=as_json)
 
 
 @app.command()
@@ -62,7 +63,7 @@ def blame(
     """Say which run, stage and model wrote a file's lines, and who approved them."""
     from sfg.controller.cli.verbs import blame
 
-    blame.blame(p.open_store(), file, as_json=as_json)
+    blame.blame(open_store(), file, as_json=as_json)
 
 
 @app.command()

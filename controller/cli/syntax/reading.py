@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from sfg.catalog.errors import SfgError
+from sfg.controller.cli.opening import keeping_up, open_run, open_store
 from sfg.controller.cli.syntax import parameters as p
 
 app = typer.Typer()
@@ -24,7 +25,7 @@ def status(
     from sfg.controller.cli.verbs import status
 
     status.status(
-        p.open_run(run, fresh=watch),
+        open_run(run, fresh=watch),
         run,
         waiting=waiting,
         watch=watch,
@@ -46,11 +47,11 @@ def log(
     from sfg.controller.cli.verbs import log
 
     if not follow:
-        log.log(p.open_run(run), run, stage, attempt, prompt=prompt, as_json=as_json)
+        log.log(open_run(run), run, stage, attempt, prompt=prompt, as_json=as_json)
     elif attempt is not None or prompt or as_json:
         raise SfgError("--follow cannot go with --attempt, --prompt or --json.")
     else:
-        with p.keeping_up(store := p.open_run(run, fresh=True)) as fetch:
+        with keeping_up(store := open_run(run, fresh=True)) as fetch:
             log.follow(store, run, stage, fetch)
 
 
@@ -64,9 +65,9 @@ def show(
     as_json: p.Json = False,
 ) -> None:
     """Print a stage's envelope, or one of its artifacts."""
-    from sfg.controller.cli.verbs import status
+    from sfg.controller.cli.verbs import show
 
-    status.show(p.open_run(run), run, stage, artifact, attempt, checks=checks, as_json=as_json)
+    show.show(open_run(run), run, stage, artifact, attempt, checks=checks, as_json=as_json)
 
 
 @app.command()
@@ -83,11 +84,11 @@ def diff(
     Given a gate, it prints what is under review there. Two runs are compared stage by stage: in
     prompt, envelope, code, time and cost. RUN_A..RUN_B means two runs, whatever stages they have.
     """
-    from sfg.controller.cli.verbs import status
+    from sfg.controller.cli.verbs import diff
 
-    store, pair = status.diff_subject(run, name, stage)
+    store, pair = diff.subject(run, name, stage)
     if pair is None:
-        status.diff(store, run, name, attempt, stat=stat, as_json=as_json)
+        diff.diff(store, run, name, attempt, stat=stat, as_json=as_json)
     elif attempt is not None:
         raise SfgError("--attempt is for one run's stage. Leave it out to compare two runs.")
     else:
@@ -110,7 +111,7 @@ def stats(
     """Print pass rates, durations and costs."""
     from sfg.controller.cli.verbs import stats
 
-    stats.stats(p.open_store(), by, days, pipeline, as_json=as_json)
+    stats.stats(open_store(), by, days, pipeline, as_json=as_json)
 
 
 @app.command()
@@ -133,6 +134,6 @@ def web(
     if export and every:
         raise SfgError("--export writes one project. Run it in each, without --all.")
     if export:
-        web.write_out(p.open_store(), export)
+        web.write_out(open_store(), export)
     else:
-        web.serve(None if every else p.open_store(), host, port, fetch=fetch)
+        web.serve(None if every else open_store(), host, port, fetch=fetch)

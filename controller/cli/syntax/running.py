@@ -1,4 +1,4 @@
-"""The verbs that run a controller."""
+"""The verbs that run a controller or a worker, and `sync`."""
 
 from typing import Annotated
 
@@ -6,6 +6,7 @@ import typer
 from typer import Argument, Option
 
 from sfg.catalog.errors import SfgError
+from sfg.controller.cli.opening import open_store
 from sfg.controller.cli.syntax import parameters as p
 
 app = typer.Typer()
@@ -16,7 +17,7 @@ def reconcile(backlog: p.Backlog = None, labels: p.Labels = None, as_json: p.Jso
     """Start committed requests, and work until nothing can move."""
     from sfg.controller.cli import driving
 
-    driving.reconcile(p.open_store(), backlog, labels or (), as_json=as_json)
+    driving.reconcile(open_store(), backlog, labels or (), as_json=as_json)
 
 
 @app.command()
@@ -33,16 +34,16 @@ def watch(
     labels: p.Labels = None,
 ) -> None:
     """Reconcile for good, on the branch that is checked out now."""
-    from sfg.controller.cli.verbs import watch
+    from sfg.controller.cli.verbs import watch, watch_all
 
     if every and backlog:
         raise SfgError("--backlog is for one project. Run `sfg reconcile --backlog` there.")
     if slots and not every:
         raise SfgError("--slots goes with --all. For one project, set `concurrency` in sfg.yaml.")
     if every:
-        watch.watch_all(labels or (), ingress, slots)
+        watch_all.watch_all(labels or (), ingress, slots)
     else:
-        watch.watch(p.open_store(), backlog, labels or (), ingress)
+        watch.watch(open_store(), backlog, labels or (), ingress)
 
 
 @app.command()
@@ -58,7 +59,7 @@ def worker(
     """Run the attempts that controllers hand out through Temporal."""
     from sfg.controller.cli.verbs import worker
 
-    worker.work(p.open_store(), queues or [], slots)
+    worker.work(open_store(), queues or [], slots)
 
 
 @app.command()
@@ -77,93 +78,4 @@ def sync(
     if runs and not publish:
         raise SfgError("Runs are named only with --publish.")
     named = (runs or []) if publish else None
-    sync.sync(p.open_store(), named, backlog, archive=archive, as_json=as_json)
-
-
-@app.command()
-def run(
-    pipeline: p.Pipeline,
-    task: p.Task = None,
-    goal: p.Goal = None,
-    inputs: p.Inputs = None,
-    run_id: p.NewId = None,
-    dirty: p.Dirty = False,
-    detach: p.Detach = False,
-    allow: p.Allow = None,
-    auto_rule: p.AutoRule = None,
-    until: p.Until = None,
-    budget_usd: p.BudgetUsd = None,
-    key: p.Key = None,
-    labels: p.Labels = None,
-    as_json: p.Json = False,
-) -> None:
-    """Start one run and drive it, with no commit on your branch."""
-    from sfg.controller.cli import driving, run_request
-
-    fields = run_request.options(allow, auto_rule, until, budget_usd)
-    ask = run_request.Ask(pipeline, run_id, dirty, fields, task, goal, inputs or ())
-    driving.run(p.open_store(), ask, labels or (), detach=detach, as_json=as_json, key=key)
-
-
-@app.command()
-def rerun(
-    run: p.Run,
-    run_id: p.NewId = None,
-    dirty: p.Dirty = False,
-    detach: p.Detach = False,
-    allow: p.Allow = None,
-    auto_rule: p.AutoRule = None,
-    until: p.Until = None,
-    budget_usd: p.BudgetUsd = None,
-    key: p.Key = None,
-    labels: p.Labels = None,
-    as_json: p.Json = False,
-) -> None:
-    """Start a new run with a run's task, on its pipeline as that is today."""
-    from sfg.controller.cli import driving, run_request
-
-    ask = run_request.Ask(
-        "", run_id, dirty, run_request.options(allow, auto_rule, until, budget_usd)
-    )
-    driving.rerun(p.open_run(run), run, ask, labels or (), detach=detach, as_json=as_json, key=key)
-
-
-@app.command()
-def fork(
-    run: p.Run,
-    start: p.From,
-    model: Annotated[
-        str | None, Option(help="The model from that stage on.", metavar="PROVIDER/NAME")
-    ] = None,
-    agent: Annotated[
-        str | None, Option("--agent", "--host", help="The host from that stage on.", metavar="HOST")
-    ] = None,
-    goal: p.Goal = None,
-    inputs: p.Inputs = None,
-    today: Annotated[
-        bool, Option("--today", help="Use the pipeline as it is now. --dirty does too.")
-    ] = False,
-    dirty: p.Dirty = False,
-    until: p.Until = None,
-    run_id: p.NewId = None,
-    detach: p.Detach = False,
-    allow: p.Allow = None,
-    auto_rule: p.AutoRule = None,
-    budget_usd: p.BudgetUsd = None,
-    labels: p.Labels = None,
-    key: p.Key = None,
-    as_json: p.Json = False,
-) -> None:
-    """Start a new run that shares a run's work before some stage, at no cost."""
-    from sfg.controller.cli import driving, run_request
-    from sfg.controller.operations import admission
-
-    run_request.check_encoding(run, start, model or "", agent or "")
-    store = p.open_run(run, fresh=True)
-    fields = run_request.options(allow, auto_rule, until, budget_usd)
-    fields["fork"] = {"run": run, "from": start, "agent": agent, "model": model}
-    path = admission.plan_of(store, run).path
-    ask = run_request.Ask(
-        path if today or dirty else "", run_id, dirty, fields, None, goal, inputs or (), forks=run
-    )
-    driving.run(store, ask, labels or (), detach=detach, as_json=as_json, key=key)
+    sync.sync(open_store(), named, backlog, archive=archive, as_json=as_json)

@@ -24,17 +24,17 @@ def add(
     as_json: p.Json = False,
 ) -> None:
     """Register a repository, or change its name or branch."""
-    from sfg.controller.cli.verbs import service
+    from sfg.controller.cli.verbs import projects
 
-    service.add(folder, name, branch, as_json=as_json)
+    projects.add(folder, name, branch, as_json=as_json)
 
 
 @projects.command("list")
 def list_projects(as_json: p.Json = False) -> None:
     """List the registered repositories."""
-    from sfg.controller.cli.verbs import service
+    from sfg.controller.cli.verbs import projects
 
-    service.list_projects(as_json=as_json)
+    projects.list_projects(as_json=as_json)
 
 
 @projects.command()
@@ -42,9 +42,9 @@ def remove(
     project: Annotated[str, Argument(help="A project's name or folder.")], as_json: p.Json = False
 ) -> None:
     """Take a repository off the list. Nothing in it is touched."""
-    from sfg.controller.cli.verbs import service
+    from sfg.controller.cli.verbs import projects
 
-    service.remove(project, as_json=as_json)
+    projects.remove(project, as_json=as_json)
 
 
 @service.command()

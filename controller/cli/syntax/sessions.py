@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
+from sfg.controller.cli.opening import open_fetched, open_store
 from sfg.controller.cli.syntax import parameters as p
-from sfg.controller.cli.syntax.agents import AgentId, coded_errors, open_fetched
+from sfg.controller.cli.syntax.agents import AgentId, coded_errors
 
 app = typer.Typer()
 
@@ -48,7 +49,7 @@ def sessions(
     from sfg.controller.cli.verbs.agents import transcripts
 
     with coded_errors(as_json):
-        transcripts.listing(p.open_store(), agent, status, as_json=as_json)
+        transcripts.listing(open_store(), agent, status, as_json=as_json)
 
 
 @app.command("session")
@@ -61,7 +62,7 @@ def show_session(
     from sfg.controller.cli.verbs.agents import transcripts
 
     with coded_errors(as_json):
-        transcripts.show(p.open_store(), names, last, as_json=as_json)
+        transcripts.show(open_store(), names, last, as_json=as_json)
 
 
 @app.command()
@@ -88,7 +89,7 @@ def stop(names: Named, as_json: p.Json = False) -> None:
     from sfg.controller.cli.verbs.agents import chat
 
     with coded_errors(as_json):
-        chat.stop(p.open_store(), names, as_json=as_json)
+        chat.stop(open_store(), names, as_json=as_json)
 
 
 @app.command()
@@ -97,7 +98,7 @@ def resend(names: Named, turn: Number = None, as_json: p.Json = False) -> None:
     from sfg.controller.cli.verbs.agents import chat
 
     with coded_errors(as_json):
-        chat.settle(p.open_store(), names, "resend", turn, as_json=as_json)
+        chat.settle(open_store(), names, "resend", turn, as_json=as_json)
 
 
 @app.command()
@@ -106,7 +107,7 @@ def delivered(names: Named, turn: Number = None, as_json: p.Json = False) -> Non
     from sfg.controller.cli.verbs.agents import chat
 
     with coded_errors(as_json):
-        chat.settle(p.open_store(), names, "delivered", turn, as_json=as_json)
+        chat.settle(open_store(), names, "delivered", turn, as_json=as_json)
 
 
 @app.command()
@@ -119,7 +120,7 @@ def delete(
     from sfg.controller.cli.verbs.agents import storage
 
     with coded_errors(as_json):
-        storage.delete(p.open_store(), names, here=here, as_json=as_json)
+        storage.delete(open_store(), names, here=here, as_json=as_json)
 
 
 @app.command()
@@ -128,7 +129,7 @@ def push(names: Named, as_json: p.Json = False) -> None:
     from sfg.controller.cli.verbs.agents import storage
 
     with coded_errors(as_json):
-        storage.push(p.open_store(), names, as_json=as_json)
+        storage.push(open_store(), names, as_json=as_json)
 
 
 @app.command()
@@ -137,4 +138,4 @@ def fetch(as_json: p.Json = False) -> None:
     from sfg.controller.cli.verbs.agents import storage
 
     with coded_errors(as_json):
-        storage.fetch(p.open_store(), as_json=as_json)
+        storage.fetch(open_store(), as_json=as_json)

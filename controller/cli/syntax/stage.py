@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from sfg.controller.cli.opening import open_run, open_store
 from sfg.controller.cli.syntax import parameters as p
 
 app = typer.Typer(help="Do a stage's work yourself, or look into an attempt.", no_args_is_help=True)
@@ -21,9 +22,7 @@ def open_stage(
     """Rebuild an attempt's or a conflict's worktree, with its prompt and environment."""
     from sfg.controller.cli.verbs import stages
 
-    stages.open_stage(
-        p.open_run(run, fresh=True), run, stage, attempt, fresh=fresh, as_json=as_json
-    )
+    stages.open_stage(open_run(run, fresh=True), run, stage, attempt, fresh=fresh, as_json=as_json)
 
 
 @app.command()
@@ -41,7 +40,7 @@ def submit(
     """Hand in an opened worktree. It passes the same checks as any attempt."""
     from sfg.controller.cli.verbs import stages
 
-    store = p.open_store()
+    store = open_store()
     stages.submit(store, run, stage, summary, key, failure=failure, go_on=go_on, as_json=as_json)
 
 
@@ -55,4 +54,4 @@ def close(
     """Remove an opened worktree."""
     from sfg.controller.cli.verbs import stages
 
-    stages.close(p.open_store(), run, stage, force=force, as_json=as_json)
+    stages.close(open_store(), run, stage, force=force, as_json=as_json)

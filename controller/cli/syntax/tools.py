@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from sfg.catalog.errors import SfgError
+from sfg.controller.cli.opening import open_store
 from sfg.controller.cli.syntax import parameters as p
 from sfg.controller.cli.terminal import paint, say, say_json, table
 
@@ -56,4 +57,4 @@ def call(
         raise SfgError(f"The arguments cannot be read ({error}). {example}") from None
     if not isinstance(given, dict):
         raise SfgError(f"The arguments have no names. {example}")
-    say_json(registry.call(name, given, Caller(p.open_store())))
+    say_json(registry.call(name, given, Caller(open_store())))

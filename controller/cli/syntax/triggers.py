@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from sfg.controller.cli.opening import open_store
 from sfg.controller.cli.syntax import parameters as p
 
 app = typer.Typer(help="List triggers, or fire one.", no_args_is_help=True)
@@ -15,7 +16,7 @@ def list_triggers(as_json: p.Json = False) -> None:
     """List the watched branch's triggers, with their last and next firings and their errors."""
     from sfg.controller.cli.verbs import triggers
 
-    triggers.show(p.open_store(), as_json=as_json)
+    triggers.show(open_store(), as_json=as_json)
 
 
 @app.command()
@@ -38,4 +39,4 @@ def fire(
     from sfg.controller.cli.verbs import triggers
 
     ask = run_request.Ask(trigger, run_id, False, {}, task, goal, inputs or ())
-    triggers.fire(p.open_store(), ask, event, labels or (), detach=detach, as_json=as_json, key=key)
+    triggers.fire(open_store(), ask, event, labels or (), detach=detach, as_json=as_json, key=key)

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
+from sfg.controller.cli.opening import open_store
 from sfg.controller.cli.syntax import parameters as p
 
 app = typer.Typer()
@@ -32,7 +33,7 @@ def gc(
         "sessions_days": sessions_days,
         "evals_days": evals_days,
     }
-    gc.gc(p.open_store(), given, dry_run=dry_run, as_json=as_json)
+    gc.gc(open_store(), given, dry_run=dry_run, as_json=as_json)
 
 
 @app.command()
@@ -48,6 +49,6 @@ def purge(
     as_json: p.Json = False,
 ) -> None:
     """Remove a finished run's content for good, as after a leak, and say what remains."""
-    from sfg.controller.cli.verbs import gc
+    from sfg.controller.cli.verbs import purge
 
-    gc.purge(p.open_store(), run, branch=branch, undelivered=undelivered, yes=yes, as_json=as_json)
+    purge.purge(open_store(), run, branch=branch, undelivered=undelivered, yes=yes, as_json=as_json)

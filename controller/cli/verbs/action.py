@@ -13,7 +13,7 @@ from sfg.catalog.findings import Finding, Report
 from sfg.catalog.text import count, printable
 from sfg.catalog.validation import validate
 from sfg.controller.cli import attending, driving, render
-from sfg.controller.cli.syntax.parameters import open_store
+from sfg.controller.cli.opening import open_store
 from sfg.controller.cli.terminal import say, warn
 from sfg.controller.cli.verbs import verify_commit
 from sfg.controller.cli.verbs.plan import as_text

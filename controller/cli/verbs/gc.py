@@ -1,7 +1,5 @@
-"""`sfg gc` and `sfg purge`."""
+"""`sfg gc`: fold old runs away, and let old content expire."""
 
-import shlex
-import sys
 from collections.abc import Iterator, Mapping
 
 from sfg.catalog.catalog import Catalog
@@ -9,9 +7,8 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Retention
 from sfg.catalog.text import count, listing, printable
 from sfg.controller.cli.terminal import say, say_json, warn
-from sfg.controller.engine.erasing import is_shared
 from sfg.controller.engine.sync import syncing
-from sfg.controller.operations import purging, retention
+from sfg.controller.operations import retention
 from sfg.gitstore.store import Store
 from sfg.gitstore.trees import CommitTree
 
@@ -19,7 +16,7 @@ _NO_POLICY = (
     "Nothing expires, since there is no policy. To set one, commit this in sfg.yaml:",
     "  retention: {logs_days: 30, runs_days: 365}",
 )
-_PRUNE = "while no sfg or git command runs here: git gc --prune=now"
+PRUNE = "while no sfg or git command runs here: git gc --prune=now"
 
 
 def gc(store: Store, given: Mapping[str, int | None], *, dry_run: bool, as_json: bool) -> None:
@@ -65,61 +62,4 @@ def _collected(done: retention.Collected, policy: Retention, remote: str | None)
     elif not (done.logs or done.expired or done.sessions or done.evals):
         yield "Nothing is due to expire."
     elif not done.dry_run:
-        yield f"Git frees the space in its own time. To free it now, {_PRUNE}"
-
-
-def purge(
-    store: Store, run_id: str, *, branch: bool, undelivered: bool, yes: bool, as_json: bool
-) -> None:
-    store.repo.git.check_version()
-    with syncing(store, warn) as sync:
-        run = purging.find(store, sync, run_id, undelivered=undelivered)
-        if not yes and sys.stdin.isatty() and run.reason != "purged":
-            _confirm(run.id, store.remote if is_shared(store, run) else None)
-        done = purging.purge(store, sync, run, branch=branch, undelivered=undelivered)
-    if as_json:
-        say_json(done)
-        return
-    where = f"in this clone and on {done.remote}" if done.remote else "in this clone"
-    first = f"{run.id} was purged already" if done.already else f"Purged {run.id} {where}"
-    lines = [f"{first}. Only its summary is kept, and its request will not start again."]
-    lines += [f"Deleted {listing(done.deleted_branches)}."] * bool(done.deleted_branches)
-    lines += ["", "What remains:", *(f"  - {line}" for line in _remains(store, done))]
-    lines += [
-        "",
-        "If a secret has leaked, rotate it now: what has been read cannot be called back.",
-    ]
-    say(*map(printable, lines))
-
-
-def _confirm(run_id: str, remote: str | None) -> None:
-    where = f"here, on {remote} and in every clone that syncs" if remote else "in this clone"
-    warn(f"This removes the request, logs, envelopes, artifacts and code of {run_id}, {where}.")
-    print(f"It cannot be undone. Purge {run_id}? (yes/no): ", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise SfgError("Nothing is purged.")
-
-
-def _remains(store: Store, done: purging.Purged) -> Iterator[str]:
-    left = done.remains
-    if name := left.branch:
-        yield f"Its result, on your branch {name}: git branch -D {shlex.quote(name)}"
-    if name := left.remote_branch:
-        delete = f"git push {done.remote} --delete {shlex.quote(name)}"
-        yield f"Its result, on {name} on {done.remote}: {delete}"
-    tracking = f"refs/remotes/{done.remote}/{left.remote_branch}"
-    names = {f"{store.mirror}watched": f"the watched branch on {store.remote}"}
-    if refs := [names.get(r, r.removeprefix("refs/heads/")) for r in left.refs if r != tracking]:
-        yield f"Its commits, in the history of {listing(refs)}."
-    yield "Whatever has been squashed, rebased or copied from its result."
-    if left.request_file:
-        yield f"Its request, {left.request_file}, and any decision files, in your history."
-    if left.runs:
-        yield f"Its work, in the runs that took it over: {listing(left.runs, 100)}. Purge each."
-    yield f"Its objects, until git prunes them. To do that now, {_PRUNE}"
-    if done.remote:
-        yield "Other clones' copies, until they run `sfg sync` or a controller, and git prunes."
-        yield (
-            f"What {done.remote} keeps by itself: unreachable objects, caches, backups, forks and "
-            "pull requests. Ask its host to remove those."
-        )
+        yield f"Git frees the space in its own time. To free it now, {PRUNE}"

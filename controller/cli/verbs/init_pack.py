@@ -1,8 +1,6 @@
-"""`sfg init --pack` and `sfg eject`: settings for a pack, and a copy of its files."""
+"""`sfg init --pack`: propose a pack's settings for the manifest."""
 
-import os
 import textwrap
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +12,8 @@ from sfg.catalog.document import load
 from sfg.catalog.errors import SfgError
 from sfg.catalog.findings import Report
 from sfg.catalog.layout import manifests_in
-from sfg.catalog.text import count, listing, printable, suggestion
-from sfg.catalog.tree import FileTree, resolve, within
-from sfg.controller.cli.terminal import say, say_json
-from sfg.gitstore.store import Store
+from sfg.catalog.text import listing, printable, suggestion
+from sfg.catalog.tree import FileTree
 
 _HEADER = "# sfg's settings. `sfg schema manifest` lists the keys.\n"
 _ABOUT = "# Proposed from what is in the repository. An area's builder may change only its paths.\n"
@@ -98,29 +94,3 @@ def _as_yaml(manifest: dict[str, Any]) -> str:
         return f"\n{_ABOUT}{dumped}" if key == "packs" else dumped
 
     return "".join(map(block, sorted(manifest, key="packs".__eq__))).lstrip()
-
-
-def eject(store: Store, name: str, typed: Sequence[str], *, as_json: bool) -> None:
-    check_name(name)
-    root, folder = store.repo.needs_checkout(), f"{pack.FOLDER}/{name}"
-    own = {
-        path.removeprefix(f"{folder}/"): path for path in pack.built_in() if within(path, folder)
-    }
-    chosen: dict[str, None] = {}
-    for part in typed or ["."]:
-        wanted = (resolve(part) or part).removeprefix(f"{folder}/")
-        if not (found := [path for short, path in own.items() if within(short, wanted)]):
-            raise SfgError(f"{name} has no file `{part}`.{suggestion(wanted, own)}")
-        chosen |= dict.fromkeys(found)
-    kept = [path for path in chosen if os.path.lexists(root / path)]
-    written = [path for path in chosen if path not in kept]
-    for path in written:
-        (root / path).parent.mkdir(parents=True, exist_ok=True)
-        (root / path).write_bytes(pack.built_in()[path].read_bytes())
-    if as_json:
-        say_json({"written": written, "kept": kept})
-        return
-    if written:
-        what = written[0] if len(written) == 1 else f"{count(len(written), 'file')} in {folder}/"
-        say(f"Wrote {what}", "Once committed, a copy counts in place of sfg's own.")
-    say(*(printable(f"Kept your {path}") for path in kept))

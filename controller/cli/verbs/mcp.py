@@ -1,7 +1,6 @@
 """`sfg mcp`: who the client counts as, which projects it reaches, and by which transport."""
 
 import contextlib
-import re
 import signal
 import sys
 from pathlib import Path
@@ -51,11 +50,7 @@ def _place(address: str) -> tuple[str, int, str]:
             f"Others can reach {host}, and MCP is served on loopback only. Use --http {port}, "
             "and from another machine an SSH tunnel."
         )
-    if not re.fullmatch(r"[!-~]{16,}", token := personal.variables().get(_TOKEN, "").strip()):
-        raise SfgError(
-            "--http needs a token of 16 or more ASCII characters, with no space. First: "
-            f"export {_TOKEN}=$(openssl rand -hex 16)"
-        )
+    listening.check_token(_TOKEN, token := personal.variables().get(_TOKEN, "").strip())
     return host, port, token
 
 

@@ -17,7 +17,8 @@ from sfg.catalog.scenario import Scenario, read_scenario
 from sfg.catalog.text import count, listing, one_line
 from sfg.catalog.tree import check_size
 from sfg.controller.cli import lanes, render
-from sfg.controller.cli.run_request import SOURCE, pipeline_name
+from sfg.controller.cli.checkout import id_or_path
+from sfg.controller.cli.run_request import SOURCE
 from sfg.controller.cli.terminal import paint, say, say_json, table
 from sfg.controller.engine.personal import THIS_MACHINE
 from sfg.gitstore import views
@@ -30,7 +31,7 @@ from sfg.reconcilers.simulation import simulate
 def load(store: Store, name: str) -> tuple[Plan, Catalog]:
     catalog, report = Catalog(WorkingTree(store.repo), THIS_MACHINE), Report()
     report.absorb(catalog.manifest_report)
-    path = catalog.locate("pipeline", Node.of(pipeline_name(store.repo, name), SOURCE), report)
+    path = catalog.locate("pipeline", Node.of(id_or_path(store.repo, name), SOURCE), report)
     plan = catalog.pipeline(path, report) if path else None
     if plan is None or report.errors:
         raise SfgError("\n".join(["The pipeline cannot be planned:", *map(str, report.errors)]))

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import printable
-from sfg.controller.cli import driving, posting
-from sfg.controller.cli.run_request import check_encoding
-from sfg.controller.cli.terminal import say, say_json
-from sfg.controller.cli.verbs import sync
+from sfg.controller.cli import driving
+from sfg.controller.cli.terminal import say, say_json, warn
 from sfg.controller.engine.host import AttemptError
 from sfg.controller.hosts.workbench import Workbench
+from sfg.controller.operations import inbox
+from sfg.controller.operations.fetching import fetch_run
 from sfg.gitstore.inbox_records import InboxEntry, OrderEntry
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store
@@ -50,19 +50,19 @@ def submit(
     go_on: bool,
     as_json: bool,
 ) -> None:
-    check_encoding(summary or "")
+    inbox.check_encoding(summary or "")
     key = key and key.expanduser().absolute()  # Finding the bench may change the folder.
     bench = _find(store, run_id, name)
     if bench.store.remote:
-        sync.get_ready(bench.store, bench.run_id, fresh=True)
+        fetch_run(bench.store, bench.run_id, warn, fresh=True)
     given = {"summary": summary} if summary else {}
     work = bench.pack(given | ({"status": "failure"} if failure else {}))
     entry: InboxEntry
     if (gate := bench.conflict) is not None:
-        entry, code = posting.decision(bench.store, bench.run_id, gate, work.code, summary, None)
+        entry, code = inbox.decision(bench.store, bench.run_id, gate, work.code, summary, None)
     else:
         entry = OrderEntry(run=bench.run_id, verb="submit", stage=bench.name, handiwork=work)
-        posting.check_order(bench.store, entry)
+        inbox.check_order(bench.store, entry)
         code = [work.parcel]
     bench.note_submitted(work.code)
     driving.submit(bench.store, entry, code, go_on=go_on, as_json=as_json, key=key)

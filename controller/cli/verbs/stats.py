@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from sfg.catalog.text import count, one_line
-from sfg.controller.cli.terminal import paint, say, say_json, table, warn
+from sfg.controller.cli.terminal import header, paint, say, say_json, table, warn
 from sfg.gitstore.history import History
 from sfg.gitstore.stats import By, Figures
 from sfg.gitstore.store import Store
@@ -30,8 +30,8 @@ def stats(store: Store, by: By, days: int, pipeline: str | None, *, as_json: boo
         unit = "RUNS" if by == "pipeline" else "STAGES"
         titles = (by.upper(), unit, "PASSED", "FIRST TRY", "MEDIAN TIME", "COST", "TOKENS")
         rows = [_row(one_line(group.name, 80), group) for group in found.groups]
-        header, total = [paint(title, "bold") for title in titles], _row("all", found.total)
-        say(*table([[*header, ""], *rows, *[total] * (len(rows) > 1)]))
+        total = _row("all", found.total)
+        say(*table([header(*titles), *rows, *[total] * (len(rows) > 1)]))
         say(paint(f"Runs that ended from {found.since} to {found.until}, UTC.", "dim"))
 
 

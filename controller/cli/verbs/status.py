@@ -1,4 +1,4 @@
-"""`status`, `show` and `diff`: straight from git, with no controller."""
+"""`sfg status`: straight from git, with no controller."""
 
 import sys
 import time
@@ -7,13 +7,11 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict
 
-from sfg.catalog.errors import NotFoundError, SfgError
-from sfg.catalog.text import one_line, printable, suggestion
+from sfg.catalog.text import one_line, printable
 from sfg.controller.cli import render
-from sfg.controller.cli.syntax.parameters import keeping_up, open_run
-from sfg.controller.cli.terminal import paint, say, say_content, say_json, warn
-from sfg.gitstore import erased, queries, standing
-from sfg.gitstore.changes import Change
+from sfg.controller.cli.opening import keeping_up
+from sfg.controller.cli.terminal import paint, say, say_json, warn
+from sfg.gitstore import queries, standing
 from sfg.gitstore.store import Store
 
 _REFRESH_SECONDS = 0.5
@@ -115,88 +113,3 @@ def _watch(fetch: Callable[[], None], make: Callable[[], Page], as_json: bool) -
             time.sleep(_REFRESH_SECONDS)
     if screen.enabled:
         say(*page.lines)
-
-
-def show(
-    store: Store,
-    run_id: str,
-    stage_id: str | None,
-    name: str | None,
-    number: int | None,
-    *,
-    checks: bool,
-    as_json: bool,
-) -> None:
-    stored = store.load(run_id)
-    if stage_id is None:
-        say_json({stage.id: stage.envelope for stage in queries.stages_in_order(store, stored)})
-        return
-    if name is None and (address := queries.artifact_address(stage_id)):
-        stage_id, named, name = address
-        number = number if named is None else named
-    attempt = queries.find_attempt(queries.find_stage(store, stored, stage_id), number)
-    if checks:
-        verify = queries.checks_of(stage_id, attempt)
-        say_json(verify) if as_json else say(*render.checks(verify))
-    elif name is not None:
-        content = queries.artifact(store, stage_id, attempt, name)
-        say_json(queries.as_json_content(name, content)) if as_json else say_content(content)
-    else:
-        say_json(queries.envelope_of(stage_id, attempt))
-
-
-def diff_subject(
-    run: str, name: str | None, stage: str | None
-) -> tuple[Store, tuple[str, str, str | None] | None]:
-    """The store and, if two runs are meant, those and the stage. A stage's name beats a run's."""
-    if ".." in run:
-        first, _, second = run.partition("..")
-        if not (first and second) or stage is not None:
-            raise SfgError("To compare two runs: sfg diff RUN_A..RUN_B [STAGE]")
-        run, name, stage = first, second, name
-    elif name is None or stage is None:
-        store = open_run(run)
-        if name is None or _is_part(store, run, name):
-            return store, None
-    open_run(run)
-    return open_run(name), (run, name, stage)
-
-
-def _is_part(store: Store, run_id: str, name: str) -> bool:
-    """Whether the name is that of one of the run's stages or gates, and not of another run."""
-    if erased.summary(store, run_id) and open_run(name).record(name):
-        return False
-    stored = store.load(run_id)
-    if name not in stored.state.gates and name not in stored.state.stages:
-        try:
-            queries.find_stage(store, stored, name)
-        except NotFoundError as error:
-            if store.record(name) or (store := open_run(name)).record(name):
-                return False
-            queries.check_started(store, name)
-            hint = suggestion(name, store.repo.refs(store.run_ref("")))
-            raise NotFoundError(f"{error} Nor is there such a run.{hint}") from None
-    if sys.stderr.isatty() and store.live_tip(name):
-        warn(f"{name} is a run too. To compare the two: sfg diff {run_id}..{name}")
-    return True
-
-
-def diff(
-    store: Store,
-    run_id: str,
-    stage_id: str | None,
-    number: int | None,
-    *,
-    stat: bool,
-    as_json: bool,
-) -> None:
-    change = Change(
-        store.repo, *queries.ends_of_change(store, store.load(run_id), stage_id, number)
-    )
-    if as_json:
-        say_json(change.as_json(change.output("--patch")))
-    elif stat or not sys.stdout.isatty():
-        say_content(change.output(*(["--stat"] if stat else ["--patch", "--binary"])))
-    else:
-        patch = printable(change.output("--patch").decode(errors="replace"))
-        say(*(paint(line, render.DIFF_STYLES.get(line[:1])) for line in patch.splitlines()))

@@ -1,11 +1,9 @@
-"""`sfg sync`, and what other verbs need from the remote before they can begin."""
+"""`sfg sync`: fetch the remote's state, and push what it lacks."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
-from sfg.catalog.catalog import Catalog
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import count, listing, one_line, printable
 from sfg.controller.cli import render
@@ -15,9 +13,7 @@ from sfg.controller.engine.intake import Intake
 from sfg.controller.engine.sync import Sync, syncing
 from sfg.gitstore import erased, joining, standing, sweeping
 from sfg.gitstore.refs import Update
-from sfg.gitstore.remote import RemoteError
 from sfg.gitstore.store import Store, Stored
-from sfg.gitstore.trees import CommitTree
 from sfg.reconcilers.request import Backlog
 
 
@@ -27,36 +23,6 @@ class _Quiet:
 
     def notice(self, text: str) -> None:
         warn(text)
-
-
-@contextlib.contextmanager
-def _if_reachable(store: Store) -> Iterator[Sync]:
-    """With the remote down, what this clone knows has to do."""
-    with syncing(store, warn) as sync:
-        try:
-            yield sync
-        except RemoteError as error:
-            warn(f"{error} This clone's view may be out of date.")
-
-
-def catch_up(store: Store) -> None:
-    with _if_reachable(store) as sync:
-        sync.fetch()
-
-
-def get_ready(store: Store, run_id: str, *, fresh: bool) -> None:
-    with _if_reachable(store) as sync:
-        if fresh and ((run := store.record(run_id)) is None or run.home == "remote"):
-            sync.fetch()
-        sync.fetch_archived(run_id)
-
-
-@contextlib.contextmanager
-def fetching(store: Store) -> Iterator[Callable[[], None]]:
-    """For a verb that follows a run: a function to call often, which fetches when that is due."""
-    with syncing(store, warn) as sync:
-        sync.heed(Catalog(CommitTree(store.repo, store.repo.head())).manifest.sync)
-        yield sync.fetch_if_due
 
 
 def sync(

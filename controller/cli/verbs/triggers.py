@@ -12,6 +12,7 @@ from sfg.catalog.findings import Report
 from sfg.catalog.text import one_line
 from sfg.controller.cli import render, run_request
 from sfg.controller.cli.terminal import paint, say, say_json, table
+from sfg.controller.operations import inbox
 from sfg.gitstore import triggers
 from sfg.gitstore.store import Store
 from sfg.gitstore.trees import CommitTree
@@ -78,7 +79,7 @@ def fire(
 
 
 def _event(typed: str) -> dict[str, Any]:
-    run_request.check_encoding(typed)
+    inbox.check_encoding(typed)
     node = parse("--event", typed.encode(), report := Report(), "trigger.invalid_event")
     if node is None or report.errors or node.fields is None:
         raise SfgError("""--event takes an object, such as '{"action": "opened"}'.""")

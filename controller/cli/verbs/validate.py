@@ -1,15 +1,14 @@
 """`validate` and `schema`: help with the files that people write."""
 
-import typer
-
 from sfg.catalog.catalog import Catalog
 from sfg.catalog.editor import FORMATS, json_schema
 from sfg.catalog.errors import SfgError
-from sfg.catalog.text import count, printable, suggestion
+from sfg.catalog.text import suggestion
 from sfg.catalog.tree import resolve
 from sfg.catalog.validation import STRICT_CODES, Validation, validate
-from sfg.controller.cli.run_request import from_root
-from sfg.controller.cli.terminal import paint, say, say_json
+from sfg.controller.cli.checkout import from_root
+from sfg.controller.cli.findings import conclude
+from sfg.controller.cli.terminal import say_json
 from sfg.controller.engine.personal import THIS_MACHINE
 from sfg.gitstore.store import Store
 from sfg.gitstore.trees import WorkingTree
@@ -24,20 +23,7 @@ def check(store: Store, typed: list[str], *, strict: bool, as_json: bool) -> Non
     checked, findings = validate(Catalog(WorkingTree(store.repo), THIS_MACHINE), paths)
     if strict:
         findings = [f._replace(severity="error") if f.code in STRICT_CODES else f for f in findings]
-    result = Validation(checked, findings)
-    errors, warnings = result.errors, len(findings) - result.errors
-    if as_json:
-        say_json(result.as_json())
-    else:
-        total = (
-            f"{count(errors, 'error')} and {count(warnings, 'warning')}"
-            if findings
-            else "Nothing wrong"
-        )
-        say(*(printable(str(finding)).replace("\n", " ") for finding in findings))
-        say(paint(f"{total} in {count(len(checked), 'file')}.", "red" if errors else "green"))
-    if errors:
-        raise typer.Exit(1)
+    conclude(Validation(checked, findings), "file", as_json=as_json)
 
 
 def schema(kind: str | None) -> None:

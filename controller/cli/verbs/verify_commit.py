@@ -7,10 +7,10 @@ import typer
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import listing, one_line
-from sfg.controller.cli.terminal import paint, say, say_json, table
-from sfg.controller.cli.verbs.sync import catch_up, get_ready
+from sfg.controller.cli.terminal import paint, say, say_json, table, warn
 from sfg.controller.cli.verbs.verify_run import PROOFS
 from sfg.controller.engine.personal import sealing_keys
+from sfg.controller.operations.fetching import fetch_all, fetch_run
 from sfg.gitstore.merged import Results
 from sfg.gitstore.provenance_verdict import Account, Decision, Verdict, Verifier
 from sfg.gitstore.store import Store
@@ -21,8 +21,8 @@ _MOST_CHECKS = 12
 def results_in(store: Store) -> Results:
     """After a fetch: `git pull` brings a run's code, and not its record."""
     if store.remote:
-        catch_up(store)
-    return Results(store, partial(get_ready, store, fresh=False))
+        fetch_all(store, warn)
+    return Results(store, partial(fetch_run, store, notice=warn, fresh=False))
 
 
 def verify(

@@ -1,34 +1,19 @@
-"""`sfg watch`, for one project or for all. As a program, it is the service with no terminal."""
+"""`sfg watch`, for one project."""
 
 import contextlib
-import os
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from datetime import UTC, datetime
-from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
-from sfg.catalog.errors import SfgError
-from sfg.catalog.text import count, printable
 from sfg.controller.cli import attending, driving
-from sfg.controller.cli.progress import Progress, write
-from sfg.controller.cli.screen import Screen
-from sfg.controller.engine import projects
+from sfg.controller.cli.progress import Progress
 from sfg.controller.engine.loop import Controller
-from sfg.controller.engine.slots import SLOTS, Slots
-from sfg.controller.service import journal, presence, watchers
-from sfg.controller.service.supervisor import Supervisor
+from sfg.controller.service import watchers
 from sfg.gitstore.store import Store
 from sfg.reconcilers.request import Backlog
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
-
-    from sfg.controller.service.doors import Doors
 
 Serve = Callable[["ASGIApp"], AbstractContextManager[object]]
 
@@ -37,18 +22,18 @@ def watch(
     store: Store, backlog: Backlog | None, labels: Sequence[str], ingress: str | None
 ) -> None:
     with ExitStack() as stack:
-        door = _Door(ingress, stack) if ingress is not None else None
+        port = IngressPort(ingress, stack) if ingress is not None else None
         running, progress = stack.enter_context(driving.working(store, False, backlog, labels))
         stack.enter_context(watchers.announced(store.repo))
         progress.notice(f"Watching {watchers.watched(store)} for requests. Ctrl-C stops.")
-        stack.enter_context(_attended(store, running, progress, door.serve if door else None))
-        if door:
-            progress.notice(f"The ingress is at {door.url}/")
+        stack.enter_context(attended(store, running, progress, port.serve if port else None))
+        if port:
+            progress.notice(f"The ingress is at {port.url}/")
         running.watch()
 
 
-class _Door:
-    """The ingress's port, taken before any work begins."""
+class IngressPort:
+    """Taken before any work begins, so that a port in use stops the command at once."""
 
     def __init__(self, typed: str, stack: ExitStack) -> None:
         from sfg.controller.cli import listening
@@ -60,9 +45,10 @@ class _Door:
 
 
 @contextlib.contextmanager
-def _attended(
+def attended(
     store: Store, running: Controller, progress: Progress, serve: Serve | None
 ) -> Iterator[None]:
+    """Triggers, agents and the ingress work beside the controller until the block ends."""
     with ExitStack() as stack:
         front = stack.enter_context(attending.throughout(store.repo, running, progress.notice))
         if serve:
@@ -71,79 +57,3 @@ def _attended(
             stack.enter_context(serve(stack.enter_context(ingress(front))))
         stack.callback(running.stop)  # First, and after an error too: turns in progress heed it.
         yield
-
-
-def watch_all(labels: Sequence[str], ingress: str | None, slots: int | None) -> None:
-    with presence.claim() as lock:
-        _Service(lock, labels, slots or SLOTS, log=None).run(ingress)
-
-
-class _Service:
-    def __init__(self, lock: BinaryIO, labels: Sequence[str], slots: int, log: Path | None) -> None:
-        self._lock, self._labels, self._slots, self._log = lock, labels, Slots(slots), log
-        self._supervisor = Supervisor(self._open, self._notice, defers=log is not None)
-        self._report = presence.Report(os.getpid(), log=str(log) if log else None, slots=slots)
-        self._published: presence.Report | None = None
-        self._doors: Doors | None = None
-
-    def run(self, ingress: str | None) -> None:
-        with ExitStack() as stack:
-            stack.enter_context(driving.stopped_by_signals(self._supervisor.stop))
-            door = _Door(ingress, stack) if ingress is not None else None
-            how = "`sfg service stop` stops" if self._log else "Ctrl-C stops"
-            most = count(self._slots.limit, "attempt")
-            self._notice(None, f"Watching all projects, {most} at a time. {how}.")
-            if not projects.registered():
-                self._notice(None, "None is registered yet. `sfg projects add DIR` adds one.")
-            if door:
-                from sfg.controller.service.doors import Doors
-
-                self._doors = Doors()
-                self._report = replace(self._report, ingress=door.url)
-                stack.enter_context(door.serve(self._doors.app))
-                self._notice(None, f"The ingress is at {door.url}/p/NAME/")
-            self._supervisor.run(self._looked)
-        self._notice(None, "Stopped.")
-
-    @contextlib.contextmanager
-    def _open(self, name: str, store: Store) -> Iterator[Controller]:
-        progress = Progress(store, Screen(enabled=False), sys.stdout, partial(self._label, name))
-        with driving.controlling(store, progress, labels=self._labels) as running:
-            running.slots = self._slots
-            serve = partial(self._doors.opened, name) if self._doors else None
-            with _attended(store, running, progress, serve):
-                yield running
-
-    def _label(self, name: str | None) -> str:
-        moment = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} " if self._log else ""
-        return moment + (f"[{name}] " if name else "")
-
-    def _notice(self, name: str | None, text: str) -> None:
-        lines = printable(f"sfg: {text}").splitlines()
-        write(sys.stderr, [self._label(name) + line for line in lines])
-
-    def _looked(self, standings: tuple[presence.Standing, ...]) -> None:
-        if not presence.is_ours(self._lock):
-            if not self._supervisor.stopping:
-                self._notice(None, f"{presence.file('lock')} was deleted, so the service stops.")
-                self._supervisor.stop()
-            return
-        if self._doors:
-            self._doors.names = {standing.name for standing in standings}
-        report = replace(self._report, projects=standings, stopping=self._supervisor.stopping)
-        with contextlib.suppress(OSError):  # A full disk must not end the work.
-            if report != self._published:
-                with presence.turn():
-                    presence.publish(report)
-                self._published = report
-            if self._log:
-                journal.keep_short(self._log)
-
-
-if __name__ == "__main__":
-    with os.fdopen(int(sys.argv[1]), "ab") as handed:
-        os.set_inheritable(handed.fileno(), False)
-        try:
-            _Service(handed, (), SLOTS, presence.file("log")).run(None)
-        except SfgError as error:
-            sys.exit(f"sfg: {error}")

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import threading
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,7 +10,7 @@ from pathlib import Path
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import count, listing, printable
 from sfg.controller.cli import listening
-from sfg.controller.cli.syntax import parameters
+from sfg.controller.cli.opening import keeping_up, open_store
 from sfg.controller.cli.terminal import say, warn
 from sfg.controller.engine import projects
 from sfg.controller.engine.home import live_log_of, repository_home
@@ -25,7 +24,7 @@ from sfg.web.projects import create_app as app_for_all
 from sfg.web.reader import Reader
 from sfg.web.visit import Site
 
-TOKEN = "SFG_WEB_TOKEN"
+_TOKEN = "SFG_WEB_TOKEN"
 
 
 def _reader(repo: Repository) -> Reader:
@@ -48,12 +47,13 @@ def write_out(store: Store, folder: Path) -> None:
 
 def serve(store: Store | None, host: str, port: int, *, fetch: bool) -> None:
     """With no store, all registered projects."""
-    token = os.environ.get(TOKEN, "").strip() or None
-    making = f"export {TOKEN}=$(openssl rand -hex 16)"
-    if token is None and not is_loopback(host):
-        raise SfgError(f"Others can reach {host}, so it needs a token. First: {making}")
-    if token is not None and not re.fullmatch(r"[!-~]{16,}", token):
-        raise SfgError(f"{TOKEN} must be 16 or more ASCII characters, with no space. Try: {making}")
+    token = os.environ.get(_TOKEN, "").strip() or None
+    if token is not None:
+        listening.check_token(_TOKEN, token)
+    elif not is_loopback(host):
+        raise SfgError(
+            f"Others can reach {host}, so it needs a token. {listening.how_to_set(_TOKEN)}"
+        )
     if fetch and store is None:
         raise SfgError("--fetch is for one project. `sfg watch --all` fetches for all of them.")
     if fetch and store and store.remote is None:
@@ -75,7 +75,7 @@ def _fetching() -> Iterator[None]:
     def keep_up() -> None:
         while not done.is_set():
             try:
-                with parameters.keeping_up(parameters.open_store()) as fetch_if_due:
+                with keeping_up(open_store()) as fetch_if_due:
                     while not done.wait(0.2):
                         fetch_if_due()
             except SfgError as error:

@@ -3,7 +3,6 @@
 import contextlib
 import io
 import select
-import signal
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
@@ -16,10 +15,11 @@ from sfg.catalog.text import printable
 from sfg.controller.agents import operating, settings
 from sfg.controller.agents.conversation import Conversation
 from sfg.controller.agents.listener import Listener
-from sfg.controller.cli.run_request import check_encoding
+from sfg.controller.cli.signals import stopped_by_signals
 from sfg.controller.cli.terminal import WaitingError, say, say_json, warn
 from sfg.controller.cli.verbs.agents import transcripts
 from sfg.controller.operations import registry
+from sfg.controller.operations.inbox import check_encoding
 from sfg.gitstore.records import Origin
 from sfg.gitstore.session_records import SessionState, ToolStep, Turn
 from sfg.gitstore.sessions import Sessions
@@ -70,10 +70,12 @@ class _Seat:
     def take_turn(self, message: str | None) -> None:
         """With no message, the last turn goes on."""
         held, published = self._held, self._held.state.session.published
-        with _heeding_signals(held):
+        # Ctrl-C cancels the turn. Being ended only lets go of it, so that an approval stays.
+        with stopped_by_signals(held.leave.set, on_ctrl_c=held.stop.set):
             turn = held.go_on() if message is None else held.say(message)
             while turn.state == "waiting" and self._hear_answer():
                 turn = held.go_on()
+        held.stop.clear()
         self._printer.end_line()
         if held.state.session.published != published:
             self._printer.notice(f"Its changes are on the branch {held.state.session.branch}.")
@@ -150,21 +152,6 @@ class _Seat:
             raise WaitingError
         if self._has_failed or (turn is not None and not turn.has_replied):
             raise typer.Exit(1)
-
-
-@contextlib.contextmanager
-def _heeding_signals(held: Conversation) -> Iterator[None]:
-    """Ctrl-C cancels the turn. Being ended only lets go of it, so that an approval stays."""
-    events = {signal.SIGINT: held.stop, signal.SIGTERM: held.leave}
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        events[signal.SIGHUP] = held.leave
-    before = {kind: signal.signal(kind, lambda k, _: events[k].set()) for kind in events}  # type: ignore[index]
-    try:
-        yield
-    finally:
-        for kind, handler in before.items():
-            signal.signal(kind, handler)
-        held.stop.clear()
 
 
 def _user(store: Store, route: Any = "cli") -> Origin:

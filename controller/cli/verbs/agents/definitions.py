@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import typer
-
 from sfg.catalog import names
 from sfg.catalog.agent import id_at
 from sfg.catalog.agent_checks import agent_files, check_agent
@@ -18,8 +16,9 @@ from sfg.catalog.text import count, one_line, printable, suggestion
 from sfg.catalog.tree import UnreadableError, check_size
 from sfg.catalog.validation import Validation, warn_if_misplaced
 from sfg.controller.agents.editing import Editor
+from sfg.controller.cli.findings import conclude
 from sfg.controller.cli.terminal import paint, say, say_json, table, warn
-from sfg.controller.cli.verbs.agents.edits import uncommitted
+from sfg.controller.cli.verbs.agents.edits import edited_agents
 from sfg.controller.engine.personal import THIS_MACHINE
 from sfg.gitstore import definition_views
 from sfg.gitstore.definitions import SHALLOW, Definition, Definitions
@@ -41,7 +40,7 @@ def _state(agent: dict[str, Any]) -> str:
 
 def listing(store: Store, *, as_json: bool) -> None:
     watched = _watched(store)
-    here, edited = Definitions(store.repo, store.repo.head()), uncommitted(store.repo)
+    here, edited = Definitions(store.repo, store.repo.head()), edited_agents(store.repo)
     known = watched.ids()
     agents: list[dict[str, Any]] = []
     for name in sorted({*known, *here.ids(), *edited}):
@@ -140,17 +139,7 @@ def validate(store: Store, typed: list[str], *, as_json: bool) -> None:
             check_agent(catalog, root, report)
         if is_inside:
             warn_if_misplaced(path, report)
-    result = Validation(checked, report.findings)
-    if as_json:
-        say_json(result.as_json())
-    else:
-        say(*(printable(str(finding)).replace("\n", " ") for finding in result.findings))
-        warnings = count(len(result.findings) - result.errors, "warning")
-        total = f"{count(result.errors, 'error')} and {warnings}"
-        line = f"{total if result.findings else 'Nothing wrong'} in {count(len(checked), 'file')}."
-        say(paint(line, "red" if result.errors else "green"))
-    if result.errors:
-        raise typer.Exit(1)
+    conclude(Validation(checked, report.findings), "file", as_json=as_json)
 
 
 def _meant(typed: str, catalog: Catalog, checkout: Path) -> list[Path]:

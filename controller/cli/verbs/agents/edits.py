@@ -7,6 +7,7 @@ from sfg.catalog.agent_codes import AgentError, Code
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import printable
 from sfg.controller.agents.editing import Edit, Editor
+from sfg.controller.cli.checkout import uncommitted
 from sfg.controller.cli.terminal import say, say_json, warn
 from sfg.gitstore.definitions import Definitions
 from sfg.gitstore.git import Git, GitError
@@ -14,13 +15,10 @@ from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store
 
 
-def uncommitted(repo: Repository) -> dict[str, str]:
+def edited_agents(repo: Repository) -> dict[str, str]:
     """The agents' files in the checkout that differ from HEAD's, by id."""
-    if repo.checkout is None:
-        return {}
-    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored")
-    listed = repo.git.fields("--no-optional-locks", "status", *options, "--", f":(top){FOLDER}")
-    return {agent_id: line[3:] for line in listed if (agent_id := id_at(line[3:]))}
+    paths = uncommitted(repo, f":(top){FOLDER}", ignored=True)
+    return {agent_id: path for path in paths if (agent_id := id_at(path))}
 
 
 def switch(store: Store, agent_id: str, enabled: bool, *, commit: bool, as_json: bool) -> None:
@@ -50,7 +48,7 @@ def _editor(store: Store, agent_id: str, *, commit: bool) -> Editor:
     repo = store.repo
     repo.needs_checkout()
     here, watched = Definitions(repo, repo.head()), Definitions(repo, store.watched_tip())
-    if path := uncommitted(repo).get(agent_id):
+    if path := edited_agents(repo).get(agent_id):
         message = f"{path} has changes that are not committed. Commit or discard them first."
         raise AgentError(Code.CONFLICT, message)
     current = repo.current_branch()

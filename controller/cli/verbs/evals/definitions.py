@@ -1,23 +1,17 @@
 """`sfg eval list`, `show`, `validate` and `datasets`, which read the working tree."""
 
-import typer
-
-from sfg.catalog import names
 from sfg.catalog.evals import eval_paths
-from sfg.catalog.text import count, dollars, listing, one_line, printable
-from sfg.controller.cli.run_request import from_root
-from sfg.controller.cli.terminal import paint, say, say_json, table, warn
-from sfg.controller.cli.verbs.evals.results import header, outcome_of
+from sfg.catalog.text import count, dollars, listing, one_line
+from sfg.controller.cli.checkout import id_or_path
+from sfg.controller.cli.findings import conclude
+from sfg.controller.cli.terminal import header, paint, say, say_json, table, warn
+from sfg.controller.cli.verbs.evals.results import outcome_of
 from sfg.controller.evals import finding
 from sfg.gitstore.eval_runs import EvalRuns
 from sfg.gitstore.store import Store
 from sfg.reconcilers.evals.checks import as_text
 
 _SHOWN_CASES = 50
-
-
-def named(store: Store, typed: str) -> str:
-    return from_root(store.repo, typed) if names.is_yaml(typed) else typed
 
 
 def list_evals(store: Store, *, as_json: bool) -> None:
@@ -42,7 +36,7 @@ def list_evals(store: Store, *, as_json: bool) -> None:
 
 
 def show(store: Store, typed: str, *, as_json: bool) -> None:
-    found = finding.detail(finding.catalog_of(store.repo, None), named(store, typed))
+    found = finding.detail(finding.catalog_of(store.repo, None), id_or_path(store.repo, typed))
     if as_json:
         say_json(found)
         return
@@ -80,22 +74,10 @@ def show(store: Store, typed: str, *, as_json: bool) -> None:
 
 
 def validate(store: Store, typed: list[str], *, as_json: bool) -> None:
-    found = finding.validate(finding.catalog_of(store.repo, None), [named(store, t) for t in typed])
-    if as_json:
-        say_json(found.as_json())
-    else:
-        warnings = count(len(found.findings) - found.errors, "warning")
-        total = (
-            f"{count(found.errors, 'error')} and {warnings}" if found.findings else "Nothing wrong"
-        )
-        say(*(printable(str(f)).replace("\n", " ") for f in found.findings))
-        say(
-            paint(
-                f"{total} in {count(len(found.files), 'eval')}.", "red" if found.errors else "green"
-            )
-        )
-    if found.errors:
-        raise typer.Exit(1)
+    found = finding.validate(
+        finding.catalog_of(store.repo, None), [id_or_path(store.repo, t) for t in typed]
+    )
+    conclude(found, "eval", as_json=as_json)
 
 
 def datasets(store: Store, *, as_json: bool) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from sfg.catalog.text import count, dollars, listing, one_line, printable, span
-from sfg.controller.cli.terminal import paint, say, say_json, table, warn
+from sfg.controller.cli.terminal import header, paint, say, say_json, table, warn
 from sfg.controller.evals import reporting
 from sfg.gitstore.eval_records import EvalReport, EvalRun, Result
 from sfg.gitstore.eval_runs import EvalRuns
@@ -14,10 +14,6 @@ from sfg.gitstore.store import Store
 from sfg.reconcilers.evals.confidence import FEWEST_TO_COMPARE
 
 _SHOWN = 30
-
-
-def header(*titles: str) -> list[str]:
-    return [*(paint(title, "bold") for title in titles), ""]
 
 
 def outcome_of(run: EvalRun) -> str:

@@ -1,7 +1,6 @@
 """`sfg eval run`, `sort`, `runs cancel` and `runs delete`."""
 
 import contextlib
-import signal
 import sys
 import threading
 from collections.abc import Iterator
@@ -11,9 +10,10 @@ import typer
 
 from sfg.catalog.errors import NotFoundError, SfgError
 from sfg.catalog.text import listing
+from sfg.controller.cli.checkout import id_or_path, uncommitted
+from sfg.controller.cli.signals import stopped_by_signals
 from sfg.controller.cli.terminal import say, say_json, silence, warn
 from sfg.controller.cli.verbs.evals import results
-from sfg.controller.cli.verbs.evals.definitions import named
 from sfg.controller.engine.environment import known_secrets
 from sfg.controller.engine.processes import StoppedError
 from sfg.controller.evals import finding, operating, planning, reporting, running
@@ -25,7 +25,7 @@ from sfg.gitstore.store import Store
 
 def under_test(store: Store, typed: str, *, dirty: bool) -> tuple[str, str]:
     """The eval's path and the commit. Never the watched branch, which a pull request is not."""
-    repo, name = store.repo, named(store, typed)
+    repo, name = store.repo, id_or_path(store.repo, typed)
     here = finding.catalog_of(repo, None)
     if dirty:
         found, _ = finding.load(here, finding.locate(here, name))
@@ -36,23 +36,9 @@ def under_test(store: Store, typed: str, *, dirty: bool) -> tuple[str, str]:
         path = finding.locate(finding.catalog_of(repo, repo.head()), name)
     except NotFoundError:
         raise SfgError(f"{finding.locate(here, name)} is not committed. --dirty uses it.") from None
-    status = ("--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "-uall")
-    if edited := [line[3:] for line in repo.git.fields(*status)] if repo.checkout else []:
+    if edited := uncommitted(repo):
         warn(f"Uncommitted changes are not tested ({listing(edited, 3)}). --dirty tests them.")
     return path, repo.head()
-
-
-@contextlib.contextmanager
-def _stoppable() -> Iterator[threading.Event]:
-    stop, heeded = threading.Event(), [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
-        heeded.append(signal.SIGHUP)
-    before = {kind: signal.signal(kind, lambda *_: stop.set()) for kind in heeded}
-    try:
-        yield stop
-    finally:
-        for kind, handler in before.items():
-            signal.signal(kind, handler)
 
 
 @contextlib.contextmanager
@@ -78,7 +64,8 @@ def run(store: Store, ask: planning.Ask, *, wait: bool, as_json: bool) -> None:
     plan = planning.plan(store, ask)
     for warning in plan.warnings[:10]:
         warn(str(warning))
-    with _stoppable() as stop:
+    stop = threading.Event()
+    with stopped_by_signals(stop.set):
         ended = running.run(store, registry, plan, stop, progress)
     with _even_if_unread():
         if as_json:
@@ -97,8 +84,9 @@ def _tell(run: EvalRun, *lines: str, as_json: bool) -> None:
 
 
 def sort(store: Store, name: str, judge: str | None, *, as_json: bool) -> None:
+    stop = threading.Event()
     try:
-        with _stoppable() as stop:
+        with stopped_by_signals(stop.set):
             run = operating.sort_failures(store, name, judge, stop)
     except StoppedError:
         raise SfgError("Stopped. Nothing was sorted.") from None
