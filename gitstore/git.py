@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -19,6 +20,7 @@ _NEARLY_NO_BYTES = 256 * 1024
 _SETTINGS = (
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
+    "core.packedRefsTimeout=2000",
     "core.safecrlf=false",
     "core.splitIndex=false",
     "core.useReplaceRefs=false",
@@ -89,6 +91,8 @@ class Git:
 
     def error(self, text: str) -> GitError:
         """Git often says that it cannot write, and not that the disk is full."""
+        if advice := about_packed_refs(text):
+            return GitError(advice)
         for folder in (self._cwd, self._env.get("GIT_DIR", self._cwd)):
             with contextlib.suppress(OSError):
                 if "write" in text and shutil.disk_usage(folder).free < _NEARLY_NO_BYTES:
@@ -114,6 +118,20 @@ class Git:
             raise GitError(
                 f"sfg needs git {MINIMUM[0]}.{MINIMUM[1]} or later, and this is {found}."
             )
+
+
+def about_packed_refs(said: str) -> str | None:
+    """What to do, if git has failed on the lock that every deletion of a ref needs.
+
+    All the user's refs are behind that lock, and nothing tells whether its owner lives.
+    """
+    if not (found := re.search(r"create (?:'|file )(.*packed-refs)\.\w+'?: File exists", said)):
+        return None
+    files = shlex.join(f"{os.path.normpath(found[1])}.{end}" for end in ("lock", "new"))
+    return (
+        "A git that is busy, or was killed, has locked this repository's refs. If none is at work "
+        f"here, run `rm -f {files}`, and sfg can go on from where it was."
+    )
 
 
 def _fields(output: bytes) -> list[str]:

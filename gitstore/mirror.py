@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 from sfg.gitstore import archive, erased, holders, standing
 from sfg.gitstore.erased_refs import Eraser
 from sfg.gitstore.files import still_there
+from sfg.gitstore.owed_branches import OwedBranches
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.refs import LostRaceError, Refs, Update
 from sfg.gitstore.remote import MissingRefError, RefusedError, Remote, RemoteError
@@ -37,6 +38,7 @@ class Mirror:
         self._sweep = sweep
         self.store, self._repo, self._refs, self._notice = store, store.repo, refs, notice
         self.remote = Remote(store.repo, str(store.remote), notice)
+        self.owed = OwedBranches(store, self.remote, notice)
         named = store.layout.branch
         self._watched = [_BRANCHES + named] if named else ["HEAD"]
         if not named and (current := store.branch or store.repo.current_branch()):
@@ -62,6 +64,7 @@ class Mirror:
         with self.turn():
             self._fetch()
             self.follow()
+            self.owed.settle()
 
     def _fetch(self, *further: str) -> None:
         store, began = self.store, time.time()
@@ -128,15 +131,16 @@ class Mirror:
 
     def swap(
         self, updates: Sequence[Update], also: Sequence[Update] = (), *, durable: bool = False
-    ) -> None:
-        """Make the updates on the remote, and only then here. Those in `also` are only there."""
+    ) -> bool:
+        """`push` the updates, and only then make them here. Those in `also` are only pushed."""
         store = self.store
         with self.turn():
             far = [*(found for update in updates if (found := self._on_remote(update))), *also]
-            self.push(far)
+            is_confirmed = self.push(far)
             own = [u for u in updates if u.ref.startswith(store.prefix)]
             if own := [u for u in own if self._repo.ref(u.ref) != u.new]:
                 self._refs.update(own, durable=durable)
+        return is_confirmed
 
     def _on_remote(self, update: Update) -> Update | None:
         """What an update here comes to there, if anything."""
@@ -160,28 +164,42 @@ class Mirror:
         is_allowed = store.layout.pushes_logs and store.layout_at(run.catalog_commit).pushes_logs
         return [Update(ref, theirs, ours)] * (is_allowed and self._repo.contains(ours, theirs))
 
-    def push(self, updates: Sequence[Update]) -> None:
-        """Git's words do not say why a push failed, or even that it did. The remote's refs do."""
+    def push(self, updates: Sequence[Update]) -> bool:
+        """False if the remote has the state but never said so, and may lack the other refs."""
         store, updates = self.store, [*updates, *self._lease_on_index(updates)]
         state = [update for update in updates if update.ref.startswith(store.prefix)]
-        archives = [f"{u.ref}*" for u in state if u.ref.startswith(f"{store.prefix}archive/")]
+        left = updates
         with self.turn():
             for tries_left in reversed(range(_TRIES)):
                 try:
-                    self.remote.push(updates)
+                    self.remote.push(left)
                     break
                 except RemoteError as error:
-                    self._fetch(*(refs for refs in archives if not refs.endswith(".logs*")))
-                    moves = any(old != new for _, old, new in state)
-                    if moves and all(store.on_remote(ref) == new for ref, _, new in state):
+                    tried, left = left, self._left_after_failure(left)
+                    if not left:
                         break
-                    if any(store.on_remote(ref) != old for ref, old, _ in state):
-                        self.follow()
-                        raise LostRaceError("Another clone came first.") from None
                     # Two pushes at once can each find a lock of the other's.
-                    if not tries_left or "lock" not in str(error):
+                    if not tries_left or (left == tried and "lock" not in str(error)):
                         raise self._advised(error) from None
             self.set_refs({store.mirrored(ref): new for ref, _, new in state})
+        return left == updates
+
+    def _left_after_failure(self, updates: list[Update]) -> list[Update]:
+        """Git's words do not say why a push failed, or even that it did. The remote's refs do."""
+        store = self.store
+        state = [update for update in updates if update.ref.startswith(store.prefix)]
+        archives = [f"{u.ref}*" for u in state if u.ref.startswith(f"{store.prefix}archive/")]
+        self._fetch(*(refs for refs in archives if not refs.endswith(".logs*")))
+        landed = [u for u in state if u.old != u.new == store.on_remote(u.ref)]
+        if landed and all(store.on_remote(ref) == new for ref, _, new in state):
+            return []
+        # A remote that dies may keep part of a push. A deletion proves nothing: anyone's is alike.
+        if any(update.new for update in landed):
+            updates = state = [update for update in state if update not in landed]
+        if any(store.on_remote(ref) != old for ref, old, _ in state):
+            self.follow()
+            raise LostRaceError("Another clone came first.") from None
+        return updates
 
     def _lease_on_index(self, updates: Sequence[Update]) -> list[Update]:
         """Or a stale clone could start again, or put back, what has been folded or erased."""

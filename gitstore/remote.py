@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import one_line
-from sfg.gitstore.git import Git
+from sfg.gitstore.git import Git, about_packed_refs
 from sfg.gitstore.refs import Update
 from sfg.gitstore.repository import Repository
 
@@ -22,11 +22,15 @@ _TICK_SECONDS = 0.2
 _DENIED = re.compile(
     r"error: 40[13]|denied|authentication failed|could not read (username|password)", re.IGNORECASE
 )
+_FULL = re.compile(
+    r"No space left on device|Disk quota exceeded|Out of diskspace|couldn't write '.*\.lock'"
+    r"|unable to (write|create temporary|migrate objects)"
+)
 _CHATTER = re.compile(r"hint:|To |Done$|error: (failed to push|atomic push)|[=*+ -]\t|.*\(atomic ")
 
 
 class RemoteError(SfgError):
-    """The remote is down, or will not let this user in."""
+    """The remote is down or full, or will not let this user in."""
 
 
 class RefusedError(RemoteError):
@@ -61,6 +65,8 @@ class Remote:
         code, _, said = self._run("fetch", *quiet, *exact, *options, "--", self.name, *refspecs)
         if re.search("couldn't find remote ref|not our ref|unadvertised object", said):
             raise MissingRefError(f"{self.name} lacks a ref: {_gist(said)}")
+        if code != 0 and (advice := about_packed_refs(said)):
+            raise RemoteError(f"Nothing can be fetched from {self.name}. {advice}")
         if code != 0:
             raise self._failure(said)
 
@@ -83,6 +89,8 @@ class Remote:
         code, report, said = self._run("push", *options, *leases, "--", self.name, *moves)
         if code != 0 and re.search(r"^!\t.*rejected\]", report, re.MULTILINE):
             why = _gist(said + re.sub(r"(?m)^!\t\w*:", "", report))
+            if _FULL.search(said + report):
+                raise RemoteError(f"{self.name} cannot store a push. Is its disk full? {why}")
             raise RefusedError(f"{self.name} refused a push: {why}")
         if code != 0:
             raise self._failure(said)

@@ -214,8 +214,8 @@ class Sync:
                 joining.join(mirror, [stone for stone in stones if stone], now)
                 return
 
-    def record(self, steps: Sequence[Step], *also: Update, durable: bool = False) -> None:
-        """All or none, of one home. For remote runs, on the remote first."""
+    def record(self, steps: Sequence[Step], *branch: Update, durable: bool = False) -> None:
+        """All or none, of one home. For remote runs, on the remote first, with a run's branch."""
         runs = [step.stored.state.run for step in steps]
         updates = [update for step in steps for update in step.updates]
         if runs[0].home == "local":
@@ -230,7 +230,12 @@ class Sync:
                 for run in runs
                 for update in mirror.logs_of(run, moved.get(self._store.log_ref(run.id)))
             ]
-            mirror.swap(updates, [*logs, *also], durable=durable)
+            if branch:
+                mirror.owed.note(runs[0].id, *branch)
+            if not mirror.swap(updates, [*logs, *branch], durable=durable):
+                mirror.owed.settle()
+            elif branch:
+                mirror.owed.forget(runs[0].id)
         self._note_push()
 
     def record_progress(self, step: Step, *, durable: bool, push_soon: bool) -> None:

@@ -1,12 +1,14 @@
 """Remotes that drop out, refuse or forget, and holders that die or dawdle."""
 
 import random
+import re
 import signal
+import subprocess
 from collections import Counter
 
 import pytest
 
-from support.project import chain, is_running, until
+from support.project import chain, is_running, need_sandbox, until
 
 pytestmark = pytest.mark.slow
 NAMES = [f"r{number}" for number in range(40)]
@@ -271,3 +273,75 @@ def test_what_a_dead_holder_left_goes_though_another_clone_ends_the_run(team, pr
     if not is_watching:
         project.sfg("reconcile")
     until(lambda: not is_running(stage) and not list(project.home.glob("*/r")))
+
+
+def tear_the_last_push(team, lost, then=""):
+    """The remote's git dies when it has moved every ref of a run's end but those that match."""
+    team.hook(
+        "reference-transaction",
+        f"""moved=$(cat)
+        [ "$1" = committed ] && echo "$moved" | grep -q refs/heads/sfg/ && mkdir torn || exit 0
+        echo "$moved" | grep -E ' {lost}' | while read old new ref; do git update-ref $ref $old; done
+        {then}
+        kill -9 $PPID""",
+    )
+
+
+@pytest.mark.parametrize("lost", ["refs/heads/", "refs/(heads|sfg/logs)/"])
+def test_a_push_that_the_remote_keeps_only_part_of_is_finished(team, project, lost):
+    team.request(chain("echo said | tee f"))
+    tear_the_last_push(team, lost)
+    assert project.sfg("reconcile").stderr.count("another way") == 0
+    assert (team.origin.path / "torn").exists()
+    assert team.origin.git("show", "sfg/r:f") == "said"
+    assert team.origin.git("rev-parse", "refs/sfg/logs/r") == project.git("rev-parse", "sfg/logs/r")
+
+
+def test_a_branch_that_a_dying_remote_has_lost_comes_with_a_later_sync_and_only_once(team, project):
+    team.request(chain("echo said > f"))
+    lock = "refs/heads/sfg/r.lock"
+    tear_the_last_push(team, "refs/heads/", then=f"mkdir -p refs/heads/sfg; touch {lock}")
+    assert "The branch of r is still to be pushed" in project.sfg("reconcile").stderr
+    assert (team.states(), team.refs("refs/heads/sfg/")) == ({"r": "succeeded"}, [])
+    (team.origin.path / lock).unlink()
+    project.sfg("sync")
+    assert team.origin.git("show", "sfg/r:f") == "said"
+    team.origin.git("branch", "-D", "sfg/r")
+    project.sfg("sync")
+    assert team.refs("refs/heads/sfg/") == []
+
+
+def test_a_nearly_full_remote_fails_no_run_and_gets_it_once_there_is_room(team, project):
+    need_sandbox()  # For a mount namespace.
+    (small := project.scratch / "small").mkdir()
+    team.hook(
+        "cramped",
+        f"""mount -t tmpfs -o size=512k tmpfs {small}
+        GIT_OBJECT_DIRECTORY={small} GIT_ALTERNATE_OBJECT_DIRECTORIES=$1/objects git receive-pack $1
+        cp -rn {small}/. $1/objects""",
+    )
+    team.request(chain("head -c 900000 /dev/urandom > big"))
+    cramped = f"unshare --map-root-user --mount {team.origin.path}/hooks/cramped"
+    project.git("config", "remote.origin.receivepack", cramped)
+    assert "Is its disk full?" in project.sfg("reconcile", code=1).stderr
+    assert team.states() == {"r": "running"}
+    project.git("config", "--unset", "remote.origin.receivepack")
+    project.sfg("reconcile")
+    assert (project.status()["reason"], team.attempts("s1")) == (None, ["succeeded"])
+    assert team.origin.git("cat-file", "-s", "sfg/r:big") == "900000"
+
+
+@pytest.mark.parametrize(("left", "is_ours"), [("lock", False), ("new", True)])
+def test_what_a_killed_git_left_of_packed_refs_is_named_with_its_fix(team, project, left, is_ours):
+    team.request(chain({"ask": "Go on?"}, "touch f"))
+    project.sfg("reconcile", code=2)
+    project.sfg("answer", "r", "s1-1", "approve")
+    project.git("pack-refs", "--all")
+    if not is_ours:
+        team.clone("other").sfg("reconcile")
+    (project.path / f".git/packed-refs.{left}").touch()
+    said = project.sfg("reconcile", code=1).stderr
+    subprocess.run(["sh", "-c", re.search("run `(rm .*?)`", said)[1]], check=True)
+    project.sfg("reconcile")
+    assert (project.states(), team.attempts("s2").count("succeeded")) == ({"r": "succeeded"}, 1)
+    assert [gate["state"] for gate in project.gates().values()] == ["answered"]
