@@ -1,11 +1,12 @@
 """Reading and writing blobs, trees and commits. An `Objects` belongs to one thread at a time."""
 
 import re
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import pygit2
 from pygit2.enums import FileMode, ObjectType, RepositoryOpenFlag
@@ -35,18 +36,35 @@ class Identity(NamedTuple):
 
 
 SFG = Identity("sfg", "sfg@localhost")
+T = TypeVar("T")
+
+
+def with_config(read: Callable[[], T]) -> T:
+    """For what reads git's config files, which an editor may be rewriting in place just then."""
+    for pause in (0, 0.01, 0.1, 0.5):
+        time.sleep(pause)
+        try:
+            return read()
+        except pygit2.GitError as error:
+            if not re.search(
+                r"could not read \(expected|failed to parse config", said := str(error)
+            ):
+                raise
+    raise SfgError(f"A git config file cannot be read: {said}")
 
 
 class Objects:
     def __init__(self, git_dir: Path) -> None:
-        self.backend = pygit2.Repository(str(git_dir), RepositoryOpenFlag.NO_SEARCH)
+        self.backend = with_config(
+            lambda: pygit2.Repository(str(git_dir), RepositoryOpenFlag.NO_SEARCH)
+        )
 
     def __contains__(self, object_id: str) -> bool:
         return object_id in self.backend.odb
 
     @property
     def is_partial(self) -> bool:
-        return any(setting.name.endswith(".promisor") for setting in self.backend.config)
+        return with_config(lambda: any(s.name.endswith(".promisor") for s in self.backend.config))
 
     def _get(self, object_id: str) -> pygit2.Object:
         try:

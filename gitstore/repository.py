@@ -11,7 +11,7 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.text import one_line
 from sfg.gitstore.files import still_there
 from sfg.gitstore.git import Git
-from sfg.gitstore.objects import Identity, Objects
+from sfg.gitstore.objects import Identity, Objects, with_config
 
 
 class Repository:
@@ -140,10 +140,11 @@ class Repository:
     def filters(self) -> dict[str, str]:
         """The commands of the user's clean and smudge filters, by their settings' keys."""
         is_command = re.compile(r"filter\..+\.(clean|smudge|process)").fullmatch
-        return {s.name: s.value for s in self._backend.config if is_command(s.name) and s.value}
+        settings = with_config(lambda: {s.name: s.value for s in self._backend.config})
+        return {name: value for name, value in settings.items() if is_command(name) and value}
 
     def remote_names(self) -> list[str]:
-        return [name for name in self._backend.remotes.names() if name]
+        return with_config(lambda: [name for name in self._backend.remotes.names() if name])
 
     def default_branch(self, remote: str) -> str | None:
         """The remote's HEAD, as it was when this clone was made."""
@@ -152,10 +153,10 @@ class Repository:
         return target.removeprefix(f"refs/remotes/{remote}/") if isinstance(target, str) else None
 
     def remote_url(self, name: str) -> str | None:
-        return next((remote.url for remote in self._backend.remotes if remote.name == name), None)
+        return with_config(lambda: {r.name: r.url for r in self._backend.remotes}).get(name)
 
     def remote_urls(self) -> list[str]:
-        return [remote.url for remote in self._backend.remotes if remote.url]
+        return with_config(lambda: [remote.url for remote in self._backend.remotes if remote.url])
 
 
 def _why_unopenable(error: str) -> str:

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from sfg.catalog.errors import SfgError
 from sfg.gitstore import holders
 from sfg.gitstore.inbox_records import OrderEntry
+from sfg.gitstore.objects import Objects
 from sfg.gitstore.refs import LostRaceError, Refs, Update
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store
@@ -107,3 +109,12 @@ def test_the_same_order_given_twice_at_once_is_two_entries(repo):
     writer, order = Writer(Store(repo)), OrderEntry(run="r", verb="retry")
     now = datetime.now(UTC)
     assert len({writer.letter(order, "local", "Retry r", now).new for _ in range(2)}) == 2
+
+
+def test_a_config_file_that_is_being_saved_is_waited_for_and_a_broken_one_named(repo, monkeypatch):
+    whole = (file := repo.git_dir / "config").read_text()
+    file.write_text(f"{whole}[ali")
+    with pytest.raises(SfgError, match=r"\.git/config"):
+        Objects(repo.git_dir)
+    monkeypatch.setattr("time.sleep", lambda pause: pause and file.write_text(whole))
+    assert repo.head() in Objects(repo.git_dir)

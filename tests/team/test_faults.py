@@ -281,7 +281,7 @@ def tear_the_last_push(team, lost, then=""):
         "reference-transaction",
         f"""moved=$(cat)
         [ "$1" = committed ] && echo "$moved" | grep -q refs/heads/sfg/ && mkdir torn || exit 0
-        echo "$moved" | grep -E ' {lost}' | while read old new ref; do git update-ref $ref $old; done
+        echo "$moved" | grep -E ' {lost}' | while read old _ ref; do git update-ref $ref $old; done
         {then}
         kill -9 $PPID""",
     )
