@@ -1,5 +1,7 @@
 """What a model call cost. An unknown price is unknown, never zero."""
 
+import math
+
 from sfg.catalog.providers import WELL_KNOWN
 from sfg.controller.hosts.protocol import Endpoint, Used
 from sfg.gitstore.records import Usage
@@ -12,6 +14,10 @@ def usage_of(used: Used, endpoint: Endpoint) -> Usage:
     are_counts = all(type(count) is int and 0 <= count < 2**40 for count in used[:4])
     if not (are_counts and used.input + used.output):
         return UNCOUNTED
+    if (cached := used.cache_read + used.cache_write) > used.input:
+        used = used._replace(input=used.input + cached)  # Some servers count them apart.
+    if not (isinstance(used.usd, int | float) and 0 <= used.usd < math.inf):
+        used = used._replace(usd=None)
     cost = used.usd if endpoint.key is None else _cost(used, endpoint)
     return Usage(
         calls=1,
