@@ -40,7 +40,7 @@ class Conversation(Struct, kw_only=True):
         found = sorted(home.glob(pattern)) if pattern else []
         self.session = session
         self.files = {f.relative_to(home).as_posix(): list(_records(f)) for f in found}
-        draft = file.parent.with_name(file.name)
+        draft = file.parent.with_name(file.name)  # Outside the logs, all of which are stored.
         draft.write_bytes(msgspec.json.encode(self))
         draft.replace(file)
 

@@ -70,11 +70,8 @@ def credentials_advice(job: Job) -> str:
 
 
 def client_environment(host: str, manifest: Manifest, used: Endpoint) -> dict[str, str]:
-    profile, settings, values = (
-        manifest.profile(host),
-        manifest.settings_of(host),
-        personal.variables(),
-    )
+    profile, settings = manifest.profile(host), manifest.settings_of(host)
+    values = personal.variables()
     if unset := [name for name in settings.secrets if not values.get(name)]:
         raise AttemptError(Reason.MISSING_SECRET, f"The secret {unset[0]} is not set.")
     names = list(settings.secrets)

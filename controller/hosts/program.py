@@ -18,6 +18,8 @@ from sfg.controller.hosts import faults
 from sfg.controller.hosts.protocol import Attempt, AttemptError, Host, Reason, Said, Used
 
 Record = dict[str, Any]
+TOOL_SECONDS = 86_400
+"""How long a client is to wait for one of sfg's tools. The stage has a deadline of its own."""
 _RECENT_BYTES = 2_000
 _MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError)
 

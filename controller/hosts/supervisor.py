@@ -105,7 +105,6 @@ class Supervisor:
 
     async def _converse(self) -> None:
         try:
-            await self._host.open()
             await self._begin()
             for _ in range(_REMINDERS):
                 if not self._tools.context.is_over:
@@ -115,8 +114,11 @@ class Supervisor:
         except AttemptError as error:
             self._settle(wire.GaveUp(error.reason, error.message, error.retry_after))
         finally:
-            with suppress(Exception):
-                await self._host.close()
+            await self._close()
+
+    async def _close(self) -> None:
+        with suppress(Exception):  # A client that has crashed may fail at this too.
+            await self._host.close()
 
     async def _begin(self) -> None:
         """From the host's own session if there is one that it can use, else from the transcript."""
@@ -125,16 +127,17 @@ class Supervisor:
             self._show(f"The operator answered: {json.dumps(briefing.reply, ensure_ascii=False)}")
         if attempt.session is not None:
             try:
+                await self._host.open()
                 return await self._turn(briefing.continuation or briefing.task)
             except AttemptError as error:
                 if error.reason != Reason.HOST_CRASHED or self._calls or self._tool_uses:
                     raise
                 _log(f"[sfg] {error.message} Going on from the transcript.")
-            await self._host.close()
+            await self._close()
             for file in attempt.home.glob(str(self._host.session_files)):
                 file.unlink()
             attempt.session = None
-            await self._host.open()
+        await self._host.open()
         return await self._turn(self._from_the_start(briefing.continuation))
 
     def _from_the_start(self, then: str | None) -> str:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import replace
 
+from pydantic import ValidationError
 from pydantic_ai import exceptions, messages
 from pydantic_ai.direct import model_request, model_request_stream
 from pydantic_ai.models import ModelRequestParameters
@@ -11,7 +12,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from sfg.controller.hosts.clients import models
 from sfg.controller.hosts.prompt import REMINDER
-from sfg.controller.hosts.protocol import GO_ON, Chat, Host, Said
+from sfg.controller.hosts.protocol import GO_ON, AttemptError, Chat, Host, Reason, Said
 from sfg.controller.tools.stage import UNANSWERED
 from sfg.reconcilers.turn.recall import Line
 
@@ -31,8 +32,7 @@ class Client(Host):
                 for name, description, schema in attempt.tools.offers()
             ]
         )
-        kept = self._file.read_bytes().splitlines() if attempt.session else []
-        self._history = messages.ModelMessagesTypeAdapter.validate_json(b"[%b]" % b",".join(kept))
+        self._history = self._load() if attempt.session else []
         if attempt.chat:
             self._history = _recalled(attempt.chat.past, attempt.instructions)
         self._is_resumed = True
@@ -117,6 +117,14 @@ class Client(Host):
     def _add(self, parts: list[messages.ModelRequestPart]) -> None:
         self._history.append(messages.ModelRequest(parts, instructions=self.attempt.instructions))
         self._save()
+
+    def _load(self) -> list[messages.ModelMessage]:
+        listed = b"[%b]" % b",".join(self._file.read_bytes().splitlines())
+        try:
+            return messages.ModelMessagesTypeAdapter.validate_json(listed)
+        except ValidationError:
+            message = "This version of pydantic-ai cannot read the session."
+            raise AttemptError(Reason.HOST_CRASHED, message) from None
 
     def _save(self) -> None:
         if self.attempt.chat:

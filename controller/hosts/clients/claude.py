@@ -3,6 +3,7 @@
 import shlex
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -172,7 +173,8 @@ class Client(Host):
     async def close(self) -> None:
         client, self._client = self._client, None
         if client is not None:
-            await client.interrupt()  # Or it would go on with a turn that was cut short.
+            with suppress(sdk.ClaudeSDKError):  # It may have ended already.
+                await client.interrupt()  # Or it would go on with a turn that was cut short.
             await client.disconnect()
 
 

@@ -5,12 +5,11 @@ from typing import Any
 
 import tomli_w
 
-from sfg.controller.hosts.program import ProgramHost, Record
+from sfg.controller.hosts.program import TOOL_SECONDS, ProgramHost, Record
 from sfg.controller.hosts.protocol import Calling, Returned, Said, Used
 
 _KEY = "SFG_CODEX_KEY"
 _UNWANTED = ("plugins", "apps", "shell_snapshot", "enable_request_compression")
-_A_DAY = 86_400
 
 
 class Client(ProgramHost):
@@ -31,7 +30,7 @@ class Client(ProgramHost):
         server = {
             "command": attempt.tool_server[0],
             "args": list(attempt.tool_server[1:]),
-            "tool_timeout_sec": _A_DAY,
+            "tool_timeout_sec": TOOL_SECONDS,
             # Without these three, its tools come late, are cancelled, or hide behind a search.
             "required": True,
             "default_tools_approval_mode": "approve",
@@ -91,10 +90,8 @@ class Client(ProgramHost):
                 self._model = model
             # A count is repeated when only the rate limits have changed.
             case {"payload": {"type": "token_count", "info": {"last_token_usage": last} as info}}:
-                is_new, self._total = (
-                    info["total_token_usage"] != self._total,
-                    info["total_token_usage"],
-                )
+                total = info["total_token_usage"]
+                is_new, self._total = total != self._total, total
                 tokens = last["input_tokens"], last["output_tokens"], last["cached_input_tokens"]
                 return Used(*tokens, model=self._model) if is_new else None
         return None

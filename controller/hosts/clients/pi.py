@@ -6,7 +6,7 @@ from typing import Any
 
 from sfg.catalog.providers import WELL_KNOWN
 from sfg.controller.engine import logins
-from sfg.controller.hosts.program import ProgramHost, Record
+from sfg.controller.hosts.program import TOOL_SECONDS, ProgramHost, Record
 from sfg.controller.hosts.protocol import Calling, Returned, Said, Used
 
 _KEY = "SFG_PI_KEY"
@@ -28,7 +28,6 @@ export default (pi) => pi.on("tool_call", (call) => {
   if (asked.status !== 0) return { block: true, reason: String(asked.stderr) };
 });
 """
-_A_DAY = 86_400
 
 
 class Client(ProgramHost):
@@ -37,7 +36,12 @@ class Client(ProgramHost):
     async def open(self) -> None:
         attempt, home = self.attempt, self.attempt.home
         program, *arguments = attempt.tool_server
-        server = {"command": program, "args": arguments, "exposure": "direct", "timeout": _A_DAY}
+        server = {
+            "command": program,
+            "args": arguments,
+            "exposure": "direct",
+            "timeout": TOOL_SECONDS,
+        }
         self.write("mcp.json", {"mcpServers": {"sfg": server}})
         (home / _SESSION).parent.mkdir(exist_ok=True)
         self.write("instructions.md", attempt.instructions)
