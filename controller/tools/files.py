@@ -1,6 +1,5 @@
 """Reading, writing and listing files."""
 
-import fnmatch
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import TextIO
 from pydantic import Field
 
 from sfg.catalog import limits
+from sfg.controller.tools import globs
 from sfg.controller.tools.tool import RESULT_BYTES, Arguments, ToolContext, ToolError, tool
 from sfg.gitstore.files import files_in
 from sfg.gitstore.git import Git
@@ -33,10 +33,8 @@ def read(context: ToolContext, args: Read) -> str:
             if "\0" in line:
                 raise ToolError(f"{args.path} is not a text file.")
             if len(shown) == args.limit or (shown and size + len(line) > RESULT_BYTES):
-                return (
-                    "".join(shown)
-                    + f"\n[There is more. Go on at offset {args.offset + len(shown)}.]"
-                )
+                shown.append(f"\n[There is more. Go on at offset {args.offset + len(shown)}.]")
+                break
             shown.append(line)
             size += len(line)
     return "".join(shown) or "[Nothing there.]"
@@ -65,9 +63,9 @@ def write(context: ToolContext, args: Write) -> str:
 
 def save(file: Path, content: str) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
-    (_regular(file) if file.exists() else file).write_bytes(
-        content.encode(errors="surrogateescape")
-    )
+    if file.exists():
+        _regular(file)
+    file.write_bytes(content.encode(errors="surrogateescape"))
 
 
 class Edit(Arguments):
@@ -123,8 +121,7 @@ def find(context: ToolContext, args: Find) -> str:
         paths = Git(folder).fields("ls-files", "-zco", "--exclude-standard")
     else:
         paths = list(files_in(folder))
-    forms = (args.pattern, args.pattern.replace("**/", ""), f"*/{args.pattern}")
-    found = {path for form in forms for path in fnmatch.filter(paths, form)}
+    found = globs.matching(paths, args.pattern)
     return _names(sorted(str(Path(args.path, p)) for p in found if (folder / p).exists()))
 
 

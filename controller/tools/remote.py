@@ -69,6 +69,7 @@ async def tools_of(name: str, written: dict[str, Any]) -> list[Tool]:
     if listed.done():
         return listed.result()
     why = _cause(task.exception()) if task.done() else f"no answer in {_CONNECT_SECONDS} seconds"
+    task.cancel()  # Or a chat would keep one more hung server at each try.
     raise ToolError(f"The MCP server {name} did not start: {why}.")
 
 

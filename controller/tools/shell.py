@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from glob import escape
 from pathlib import Path
 
 from pydantic import Field
@@ -9,6 +10,7 @@ from pydantic import Field
 from sfg.controller.engine.host import deadline_in
 from sfg.controller.engine.output import Excerpt
 from sfg.controller.engine.processes import DeadlineError, Process, describe_exit
+from sfg.controller.tools import globs
 from sfg.controller.tools.tool import RESULT_BYTES, Arguments, ToolContext, ToolError, tool
 
 _SECONDS = 600
@@ -36,9 +38,9 @@ def bash(context: ToolContext, args: Bash) -> str:
     left in the background lives until the stage ends, if its output goes to a file."""
     shell = shutil.which("bash") or "sh"
     code, output = _run([shell, "-c", "--", args.command], context.worktree, args.timeout)
-    return (
-        f"{output}\n[It {describe_exit(code)}.]".lstrip("\n") if code else output or "[No output.]"
-    )
+    if code:
+        return f"{output}\n[It {describe_exit(code)}.]".lstrip("\n")
+    return output or "[No output.]"
 
 
 class Grep(Arguments):
@@ -59,17 +61,15 @@ def grep(context: ToolContext, args: Grep) -> str:
         filter(target.is_relative_to, (context.worktree, context.run_folder, context.library))
     )
     where = target.relative_to(root)
-    spec = (
-        f":(glob){where / '**' / args.glob}"
-        if args.glob and target.is_dir()
-        else f":(literal){where}"
-    )
-    options = [
+    specs = [f":(literal){where}"]
+    if args.glob and target.is_dir():
+        specs = [f":(glob){Path(escape(str(where)), glob)}" for glob in globs.plain(args.glob)]
+    command = [
+        *("git", "-c", "core.quotePath=false", "grep", "--no-color", "-nIE"),
         "--untracked" if in_checkout else "--no-index",
-        "--no-color",
-        "-nIE" + "i" * args.ignore_case,
+        *(["-i"] if args.ignore_case else []),
     ]
-    code, output = _run(["git", "grep", *options, "-e", args.pattern, "--", spec], root, _SECONDS)
+    code, output = _run([*command, "-e", args.pattern, "--", *specs], root, _SECONDS)
     if code > 1:
         raise ToolError(output.strip())
     return output or "[No match.]"

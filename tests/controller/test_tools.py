@@ -1,9 +1,12 @@
+import asyncio
+
 import pytest
 
 from sfg.catalog.plan import Stage
 from sfg.controller.engine.output import Excerpt
-from sfg.controller.tools import registry
+from sfg.controller.tools import registry, remote
 from sfg.controller.tools.tool import RESULT_BYTES, ToolContext, ToolError
+from support.project import is_running, until
 
 PREFIX = "stages/a/attempts/1/artifacts"
 
@@ -58,11 +61,36 @@ def test_searches_see_new_files_and_not_ignored_ones(use):
     assert use("ls", path="src").split() == ["a.py", "deep/"]
 
 
+@pytest.mark.parametrize(
+    ("pattern", "found"),
+    [
+        ("**/src/**/a.py", "src/a.py"),
+        ("**/src/**/b.txt", "src/deep/b.txt"),
+        ("./src/*.py", "src/a.py"),
+        ("src/**", "src/a.py src/deep/b.txt"),
+        ("deep/*.txt", "src/deep/b.txt"),
+        ("*.{txt,md}", "src/deep/b.txt"),
+        ("[ab].*", "src/a.py src/deep/b.txt"),
+    ],
+)
+def test_both_searches_read_a_glob_alike(use, pattern, found):
+    assert use("find", pattern=pattern).split() == found.split()
+    matches = use("grep", pattern="^two$", glob=pattern).split()
+    assert [match.partition(":")[0] for match in matches] == found.split()
+
+
+def test_searches_take_and_give_names_as_they_are(use, project):
+    project.write({"app/[id]/é.tsx": "three\n"})
+    assert use("grep", pattern="three", path="app/[id]", glob="*.tsx") == "app/[id]/é.tsx:1:three\n"
+    assert use("find", pattern="*.tsx", path="app/[id]") == "app/[id]/é.tsx"
+
+
 def test_an_artifact_can_be_named_either_way_and_read_back(use):
     for path in ("notes/a.md", f"{PREFIX}/notes/a.md"):
         assert use("write_stage_artifact", path=path, content="text") == f"{PREFIX}/notes/a.md"
     assert use("read", path=f"{PREFIX}/notes/a.md") == "text"
     assert use("grep", pattern="text", path=PREFIX) == f"{PREFIX}/notes/a.md:1:text\n"
+    assert use("find", pattern="*.md", path=PREFIX) == f"{PREFIX}/notes/a.md"
 
 
 def test_bash_reports_failure_bounds_output_and_times_out(use):
@@ -86,6 +114,7 @@ def test_bash_reports_failure_bounds_output_and_times_out(use):
         ("write_stage_artifact", {"path": "../../2/x", "content": ""}, "must be inside"),
         ("edit", {"path": "new.py", "old_text": "absent", "new_text": ""}, "not in new.py"),
         ("grep", {"pattern": "("}, "Unmatched|parenthes"),
+        ("find", {"pattern": "{a,b}" * 40}, "too many"),
         ("teleport", {}, "no tool"),
     ],
 )
@@ -102,3 +131,16 @@ def test_an_excerpt_is_the_head_and_the_tail():
     for chunk in (b"fg", b"hijklm", b"n"):
         excerpt.write(chunk)
     assert excerpt.content() == b"abc\n[sfg: 7 bytes left out]\nklmn"
+
+
+@pytest.mark.slow
+def test_an_mcp_server_that_never_answers_is_ended(tmp_path, monkeypatch):
+    monkeypatch.setattr(remote, "_CONNECT_SECONDS", 1)
+    server = {"command": "sh", "args": ["-c", "echo $$ > pid; cat > heard"], "cwd": str(tmp_path)}
+
+    async def connect():
+        with pytest.raises(ToolError, match="no answer"):
+            await remote.tools_of("mute", server)
+        await asyncio.to_thread(until, lambda: not is_running((tmp_path / "pid").read_text()))
+
+    asyncio.run(connect())
