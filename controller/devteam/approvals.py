@@ -3,12 +3,13 @@
 from sfg.catalog.text import count, listing
 from sfg.controller.devteam.gate import Gate, blockers_in, merged
 from sfg.controller.devteam.given import Given
+from sfg.controller.devteam.shell import Shell
 from sfg.gitstore.records import Blocker
 
 _REVIEW = "peer-review"
 
 
-def approvals(given: Given, _: object = None) -> Gate:
+def approvals(given: Given, _: Shell) -> Gate:
     gate, needed = merged(_REVIEW, given.legs, given.parents), given.settings.track.approvals
     areas = list(given.payload("pre-review").get("changed", ()))
     against = {area: _saying(given, "changes_requested", area) for area in areas}

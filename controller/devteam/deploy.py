@@ -115,10 +115,8 @@ def _kubernetes(given: Given, shell: Shell) -> None:
     applied = json.loads(shell.step(*apply, "--output=json", private=True))
     for item in applied.get("items", [applied]):
         if item["kind"] in _ROLLED_OUT:
-            name, place = (
-                f"{item['kind']}/{item['metadata']['name']}",
-                item["metadata"]["namespace"],
-            )
+            name = f"{item['kind']}/{item['metadata']['name']}"
+            place = item["metadata"]["namespace"]
             shell.step(*kubectl, "rollout", "status", name, "--namespace", place, timeout)
 
 

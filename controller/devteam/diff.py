@@ -1,5 +1,6 @@
 """The run's real change, read from git's objects, where no test or attribute can disguise it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,8 @@ class FileChange:
     path: str
     before: str
     after: str
+    """Both are empty for a binary file."""
+    is_new: bool = False
 
     @cached_property
     def added(self) -> list[str]:
@@ -46,13 +49,18 @@ class Checkout:
         return [path for path, _ in self._repo.objects.walk(self._commit, folder)]
 
     def deleted(self, base: str) -> list[str]:
-        options = ("--name-only", "-z", "--no-renames", "--diff-filter=D")
-        return self._repo.git.fields("diff", *options, base, self._commit)
+        return [path for status, path in self._diff(base) if status == "D"]
 
     def changes(self, base: str) -> list[FileChange]:
-        options = ("--name-only", "-z", "--no-renames")
-        paths = self._repo.git.fields("diff", *options, base, self._commit)
-        return [FileChange(path, self.text(path, base), self.text(path)) for path in paths]
+        return [
+            FileChange(path, self.text(path, base), self.text(path), is_new=status == "A")
+            for status, path in self._diff(base)
+        ]
+
+    def _diff(self, base: str) -> Iterator[tuple[str, str]]:
+        options = ("--name-status", "-z", "--no-renames")
+        fields = self._repo.git.fields("diff", *options, base, self._commit)
+        return zip(fields[::2], fields[1::2], strict=True)
 
     def ignored(self) -> list[str]:
         """Files that are committed although the project ignores them."""

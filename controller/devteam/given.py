@@ -73,7 +73,6 @@ class Settings(Struct, frozen=True, kw_only=True):
     audit: tuple[str, ...]
     denied_licenses: tuple[str, ...]
     adrs: str
-    lessons: str
     reviewers: tuple[str, ...]
     review_fanout: tuple[Any, ...]
     right_sizing: bool

@@ -83,8 +83,8 @@ def _adr_folder(given: Given) -> str:
 
 
 def untidy(given: Given, checkout: Checkout, changes: Sequence[FileChange]) -> Iterator[Blocker]:
-    changed = {change.path for change in changes if change.after and not change.before}
-    for path in sorted(changed.intersection(checkout.ignored())):
+    added = {change.path for change in changes if change.is_new}
+    for path in sorted(added.intersection(checkout.ignored())):
         text = f"{path} is committed, and .gitignore says to ignore it."
         yield Blocker(text=text, file=path, kind="ignored-file")
     adrs = {path: checkout.text(path) for path in checkout.paths(_adr_folder(given))}

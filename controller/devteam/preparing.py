@@ -94,10 +94,8 @@ def _try_commands(given: Given, shell: Shell, gate: Gate) -> dict[str, str | Non
 
 def questions(given: Given, _: Shell) -> Gate:
     listed = outline.sections(given.artifact("design.md", "design")).get("open technical questions")
-    is_open = given.payload("design").get("open_questions_count") or documents.says_something(
-        listed
-    )
-    if is_open or not given.settings.right_sizing:
+    counted = given.payload("design").get("open_questions_count")
+    if counted or documents.says_something(listed) or not given.settings.right_sizing:
         return Gate("The PM is to answer what is open.")
     skip = given.skips({"clarification": "The design leaves no question open."})
     return Gate("Nothing is open.", {"skip": skip})

@@ -49,7 +49,9 @@ def _take_over(tree: FileTree, proposal: Proposal) -> None:
     if root is None or report.errors:
         raise SfgError("\n".join(["Nothing was written:", *map(str, report.errors)]))
     areas, deploy = manifest["packs"][NAME]["areas"], None
-    for steps, value in stagecraft.entries(root.data() or {}):
+    entries = stagecraft.entries(root.data() or {})
+    # A provider is valid only with its address, so that goes in first.
+    for steps, value in sorted(entries, key=lambda entry: "base_url" not in entry[0]):
         if value is None and steps[:2] != ("pipeline", "verify"):
             continue
         changes = stagecraft.translated(steps, value, areas)
@@ -68,6 +70,8 @@ def _take_over(tree: FileTree, proposal: Proposal) -> None:
 
 
 def _apply(manifest: dict[str, Any], changes: list[tuple[stagecraft.Steps, Any]]) -> bool:
+    """Make the changes if the manifest stays valid, and say whether it does."""
+
     def put(into: dict[str, Any]) -> dict[str, Any]:
         for (*above, key), value in changes:
             holder = into
@@ -76,10 +80,10 @@ def _apply(manifest: dict[str, Any], changes: list[tuple[stagecraft.Steps, Any]]
             holder[key] = value
         return into
 
-    # A provider is valid only with its address, which may come after its key.
-    trial = put(copy.deepcopy(manifest))
-    for provider in trial.get("providers", {}).values():
-        provider.setdefault("base_url", "http://localhost")
+    try:
+        trial = put(copy.deepcopy(manifest))
+    except (TypeError, AttributeError):  # An earlier key has put a plain value on the way.
+        return False
     catalog, report = Catalog(_OnlyManifest(trial)), Report()
     if not changes or catalog.manifest_report.errors or catalog.pack(NAME, report) is None:
         return False

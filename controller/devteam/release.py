@@ -3,12 +3,13 @@
 from sfg.controller.devteam import documents
 from sfg.controller.devteam.gate import Gate
 from sfg.controller.devteam.given import Given
+from sfg.controller.devteam.shell import Shell
 
 _COST_CEILING = 10
 _SHIPPING = ("deploy-plan", "plan-approval", "deploy")
 
 
-def readiness(given: Given, _: object = None) -> Gate:
+def readiness(given: Given, _: Shell) -> Gate:
     runbook, doubts = given.payload("runbook"), []
     wanted, rows = documents.criteria(given.brief), given.payload("qa").get("criterion_to_test", ())
     is_one_to_one = 0 < len(wanted) == len(rows) == len({(r["file"], r["test"]) for r in rows})
@@ -33,7 +34,7 @@ def readiness(given: Given, _: object = None) -> Gate:
     return gate
 
 
-def sign_off(given: Given, _: object = None) -> Gate:
+def sign_off(given: Given, _: Shell) -> Gate:
     accepted, deploy, why = given.payload("acceptance"), given.settings.deploy, None
     if given.task.input.get("deploy") is False:
         why = "Nothing shipped: the request says `deploy: false`."

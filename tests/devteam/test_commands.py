@@ -303,11 +303,41 @@ def test_pre_review_refuses_what_needs_no_judgment(desk):
     ]
 
 
-def test_a_python_packages_licence_is_read_from_the_worktrees_environment(desk):
+@pytest.mark.parametrize("content", [b"\0\1", b""])
+def test_an_ignored_file_is_refused_whatever_it_holds(desk, content):
+    desk.base = desk.project.commit({".gitignore": "*.bin\n"})
+    desk.project.write({"shop/a.bin": content})
+    desk.project.git("add", "-f", "shop/a.bin")
+    assert "shop/a.bin is committed" in pre_review(desk, {"shop/a.py": ""})["said"]
+
+
+APPROVED = "Classifier: License :: OSI Approved"
+
+
+@pytest.mark.parametrize(
+    ("stated", "is_denied"),
+    [
+        ("License-Expression: GPL-3.0-only", True),
+        (f"{APPROVED} :: GNU Affero General Public License v3", True),
+        (f"{APPROVED}\n{APPROVED} :: GNU General Public License (GPL)", True),
+        ("License: GNU LESSER GENERAL PUBLIC LICENSE\n        Version 3", True),
+        (f"{APPROVED}\nLicense: GPLv2", True),
+        (f"{APPROVED} :: MIT License\n{APPROVED} :: GNU General Public License (GPL)", False),
+    ],
+)
+def test_a_python_packages_licence_is_read_from_the_worktrees_environment(desk, stated, is_denied):
     metadata = ".venv/lib/python3.11/site-packages/a_b-1.dist-info/METADATA"
-    files = {".gitignore": ".venv\n", metadata: "Name: A_B\nLicense-Expression: GPL-3.0-only\n"}
+    files = {".gitignore": ".venv\n", metadata: f"Name: A_B\n{stated}\n"}
     found = pre_review(desk, files | {"requirements.txt": "a.b==1\n"})
-    assert "a-b is under GPL-3.0-only" in found["said"]
+    assert ("a-b is under " in found["said"]) == is_denied
+
+
+@pytest.mark.parametrize(
+    "lock", ['{"lockfileVersion": 1, "dependencies": {"a": {}}}', "{", '{"packages": [1]}']
+)
+def test_a_lock_file_that_states_no_licences_gives_a_warning(desk, lock):
+    found = pre_review(desk, {"site/package-lock.json": lock})
+    assert any("No licence could be checked" in warning for warning in found["warnings"])
 
 
 def reviewed(desk, **reviews):

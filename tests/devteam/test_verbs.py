@@ -56,7 +56,11 @@ def test_routing_is_imported_from_stagecraft_and_the_rest_is_named():
 
 @pytest.mark.parametrize(
     "config",
-    ["[a]", "routing: 3", "routing: {default_host: hal}", "routing: {roles: {qa: [a]}}", "1: 2"],
+    [
+        *("[a]", "routing: 3", "routing: {default_host: hal}", "routing: {roles: {qa: [a]}}"),
+        *("1: 2", "hosts: {openai-compat: {api_key_env: KEY}}"),
+        "deploy: {docker_compose: {project_name: a}, docker-compose: {project_name: {b: c}}}",
+    ],
 )
 def test_what_cannot_be_imported_leaves_valid_settings(config):
     manifest, remarks = propose(MemoryTree(FILES | {".devteam/config.yml": config}))
