@@ -4,7 +4,7 @@ import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
 
@@ -50,21 +50,24 @@ class Attendant:
     def look(self) -> None:
         self._jobs = {name: job for name, job in self._jobs.items() if job.is_alive()}
         for state in self._sessions.unfinished():
-            self._guarded(lambda: self._see_to(state))  # noqa: B023
+            with self._guarded():
+                self._see_to(state)
         if time.monotonic() >= self._next_tick and (tip := self._store.watched_tip_if_any()):
             self._next_tick = time.monotonic() + self._every
             kept = self._store.repo.refs(f"{self._store.prefix}schedules/")
             for agent_id in dict.fromkeys([*self._definitions(tip).ids(), *kept]):
-                self._guarded(lambda: self._keep_schedule(tip, agent_id))  # noqa: B023
+                with self._guarded():
+                    self._keep_schedule(tip, agent_id)
 
     def finish(self) -> None:
         for job in self._jobs.values():
             job.join()
 
-    def _guarded(self, work: Callable[[], None]) -> None:
+    @contextlib.contextmanager
+    def _guarded(self) -> Iterator[None]:
         """One agent's trouble is no other's."""
         try:
-            work()
+            yield
         except LostRaceError:
             pass
         except SfgError as error:
@@ -119,6 +122,7 @@ class Attendant:
         return None
 
     def _start(self, name: str, opened: Callable[[Store], Conversation], text: str | None) -> None:
+        @self._guarded()
         def work() -> None:
             with opened(self._store.again()) as conversation:
                 conversation.leave = self._leave
@@ -127,7 +131,7 @@ class Attendant:
 
         if name not in self._jobs and len(self._jobs) < _AT_ONCE:
             self.has_worked = True
-            self._jobs[name] = threading.Thread(target=self._guarded, args=(work,))
+            self._jobs[name] = threading.Thread(target=work)
             self._jobs[name].start()
 
     def _report(self, state: SessionState) -> None:

@@ -33,7 +33,7 @@ class Conversation:
     ) -> None:
         self._ledger, self._registry, self._caller = ledger, registry, caller
         self.stop, self.leave = stop or threading.Event(), threading.Event()
-        """To leave is to let go of the turn, which goes on later if it can."""
+        """Setting `leave` only lets go of the turn, which goes on later if it can."""
         self.listener, self.author = Listener(), ledger.state.session.author
         self._idle_seconds = settings.idle_seconds()
         self._holder = Holder(ledger.store.repo)
@@ -152,14 +152,13 @@ class Conversation:
 
     def _must_stop(self) -> bool:
         caller = self._caller
-        return self.stop.is_set() or (caller is not None and not caller._look_in())
+        return self.stop.is_set() or (caller is not None and not caller._wants_callee())
 
-    def _look_in(self) -> bool:
-        """For a sub-agent: whether its caller still wants it."""
+    def _wants_callee(self) -> bool:
         return self._look() or self.leave.is_set()
 
     def _delegate(self, step: ToolStep) -> None:
-        """Level-triggered, like the rest: the sub-agent's own records say how far it is."""
+        """Take a sub-agent's call a step further. Its own records say how far it is."""
         name, child = step.call.grant.removeprefix("agent:"), str(step.child)
         try:
             callee = self._callee = self._callee or self._open_callee(name, child)
@@ -174,12 +173,12 @@ class Conversation:
             code, reply, theirs = turn.code or turn.state, turn.reply, callee.state.session
             if not turn.ended:
                 self._driver.apply(m.CalleeWaits(turn.state == "waiting"))
-                time.sleep(_LOOK_SECONDS * (turn.state == "running"))  # Another has it.
+                if turn.state == "running":  # In another process.
+                    time.sleep(_LOOK_SECONDS)
                 return
             if theirs.published:
-                self.listener.notice(
-                    where := f"{name}'s changes are on the branch {theirs.branch}."
-                )
+                where = f"{name}'s changes are on the branch {theirs.branch}."
+                self.listener.notice(where)
                 reply = reply and f"{reply}\n\n[{where}]"
         except AgentError as error:
             code, reply = error.code, None

@@ -62,13 +62,14 @@ class Driver:
         self._news: SimpleQueue[News] = SimpleQueue()
         self._due: ToolStep | None = None
         """The call that has been recorded as running, and has yet to be made."""
-        self._talking = self._knows = 0
-        """The turn that the host is in, and the last that it has seen through."""
+        self._talking = self._finished = 0
+        """The number of the turn that the host is in, and of the last that it has finished."""
         self._awaited: int | None = None
         """The place of the step whose result the host waits for."""
-        self._held = 0
+        self._held_characters = 0
         self._unshown, self._checked = b"", ""
         self._asked_at, self._heard_at = datetime.now(UTC), math.inf
+        """`_heard_at` is infinite while the model owes no answer, which stops the stall's clock."""
 
     @property
     def _turn(self) -> Turn:
@@ -80,7 +81,7 @@ class Driver:
         return self._ledger.state.session.lease == self._lease
 
     def saw_through(self, turn: Turn) -> bool:
-        return self._knows == turn.number
+        return self._finished == turn.number
 
     def apply(self, event: m.Event | None) -> None:
         self._due = self._ledger.apply(event, self._lease).execute or self._due
@@ -113,7 +114,7 @@ class Driver:
         ledger, session = self._ledger, self._ledger.state.session
         base = session.code or str(turn.base)
         has_other_files = self._workplace and self._workplace.base != base
-        is_in_another_turn = self._talking not in (turn.number, self._knows)
+        is_in_another_turn = self._talking not in (turn.number, self._finished)
         if (has_other_files and has_files(ledger.agent)) or is_in_another_turn:
             self.release()
         if self._workplace is None:
@@ -133,7 +134,7 @@ class Driver:
             step, self._awaited = turn.steps[self._awaited], None
             assert isinstance(step, ToolStep)
             self.listener.called(step)
-            self._held += len(step.result) + len(str(step.call.arguments))
+            self._held_characters += len(step.result) + len(str(step.call.arguments))
             self._heard_at = time.monotonic()
             self._send(wire.Told(step.result, step.failed))
         elif self._talking != turn.number:
@@ -142,12 +143,14 @@ class Driver:
     def _begin_talking(self, turn: Turn) -> None:
         ledger, past = self._ledger, None
         ledger.count_others()
-        follows_on = 0 < self._knows == turn.number - 1 and self._held < _MOST_HELD_CHARACTERS
+        has_room = self._held_characters < _MOST_HELD_CHARACTERS
+        follows_on = has_room and 0 < self._finished == turn.number - 1
         if turn.steps or not follows_on:
             digest = ledger.agent.limits.long_context == "summarize"
             past = recall.lines(ledger.sessions.turns_backwards(ledger.stored), digest=digest)
-            self._held = sum(len(line.text) for line in past)
-        self._talking, self._held = turn.number, self._held + len(turn.message)
+            self._held_characters = sum(len(line.text) for line in past)
+        self._talking = turn.number
+        self._held_characters += len(turn.message)
         if turn.steps:
             self.listener.called(turn.calls[-1])
             self._send(wire.Converse(None, past))
@@ -177,7 +180,7 @@ class Driver:
             case m.Returned():
                 self.apply(news._replace(text=self.redactor.text(news.text)))
             case wire.Done(reply):
-                self._knows, self._heard_at = self._talking, math.inf
+                self._finished, self._heard_at = self._talking, math.inf
                 reply = self.redactor.text(reply)
                 self.apply(m.Replied(reply, self._guard(reply)))
             case wire.GaveUp(reason, message):
@@ -197,7 +200,8 @@ class Driver:
         return None
 
     def _think(self, text: str, usage: Usage) -> None:
-        blocked, self._held = self._guard(text), self._held + len(text)
+        blocked = self._guard(text)
+        self._held_characters += len(text)
         self.apply(m.Thought(text, usage, self._asked_at, blocked))
         unshown, self._unshown = self._unshown, b""
         if blocked is None:
@@ -269,7 +273,7 @@ class Driver:
     def release(self) -> None:
         """End the worker and its MCP servers. The next need rebuilds them from the transcript."""
         workplace, self._workplace, self._news = self._workplace, None, SimpleQueue()
-        self._talking = self._knows = 0
+        self._talking = self._finished = 0
         self._awaited, self._heard_at, self._unshown = None, math.inf, b""
         if workplace is not None:
             workplace.close()

@@ -228,7 +228,7 @@ class Ledger:
 
 @contextlib.contextmanager
 def sole_writer(store: Store) -> Iterator[None]:
-    """Of the clone's sessions. So no decision is lost to a race, and no deletion either."""
+    """One lock on all the clone's sessions, so that no decision or deletion is lost to a race."""
     (folder := store.repo.private_dir).mkdir(exist_ok=True)
     with (folder / "sessions").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

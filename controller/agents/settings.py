@@ -51,7 +51,7 @@ def for_servers() -> dict[str, str]:
 
 
 def is_in_a_stage() -> bool:
-    """Or in an agent's shell."""
+    """Whether a stage, or an agent's shell, has started this process."""
     return _IN_A_STAGE in os.environ
 
 

@@ -11,7 +11,7 @@ from sfg.gitstore.records import Usage
 
 class Meter:
     def __init__(self, most_usd: float, most_tokens: int, stop: threading.Event) -> None:
-        """`most_tokens` is for those of unknown price, which no cap in dollars can hold."""
+        """`most_tokens` caps the tokens of unknown price, which no cap in dollars can hold."""
         self._most_usd, self._most_tokens, self.stop = most_usd, most_tokens, stop
         self._lock = threading.Lock()
         self._settled = Usage()

@@ -91,6 +91,7 @@ class _Run:
         # Every case once before any twice, so that a run that is cut short has seen the most.
         self._left = deque((r + 1, p) for r in range(record.repeats) for p in range(record.cases))
         self._news: SimpleQueue[Result | Exception | None] = SimpleQueue()
+        """None says that a thread has ended."""
         self._results: list[Result] = []
         self._ending: tuple[EvalState, str] | None = None
 
@@ -105,7 +106,10 @@ class _Run:
             working = len(threads)
             while working:
                 with contextlib.suppress(Empty):
-                    working -= not self._hear(self._news.get(timeout=_TICK_SECONDS), progress)
+                    if (news := self._news.get(timeout=_TICK_SECONDS)) is None:
+                        working -= 1
+                    else:
+                        self._hear(news, progress)
                 if stop.is_set() or cancelled.exists():
                     self._end("cancelled", "It was told to stop.")
                 elif overrun := self._meter.overrun():
@@ -117,12 +121,11 @@ class _Run:
             cancelled.unlink(missing_ok=True)
         return self._conclude()
 
-    def _hear(self, news: Result | Exception | None, progress: Progress) -> bool:
-        """False if a thread has ended."""
+    def _hear(self, news: Result | Exception, progress: Progress) -> None:
         if isinstance(news, Exception):
             said = str(news) if isinstance(news, SfgError | OSError) else repr(news)
             self._end("failed", self._plan.redactor.text(said))
-        elif news is not None:
+        else:
             self._results.append(reporting.light(news))
             self._record = replace(self._record, done=len(self._results), usage=self._meter.spent)
             verb = "passed" if news.passed else "failed"
@@ -130,7 +133,6 @@ class _Run:
                 self._record, f"{one_line(news.case, 60)} #{news.repeat} {verb}", news
             )
             progress(self._record, news)
-        return news is not None
 
     def _end(self, state: EvalState, message: str) -> None:
         self._ending = self._ending or (state, message)

@@ -9,8 +9,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from sfg.controller.agents import driver, paths
+from sfg.controller.agents import driver, paths, workplace
 from sfg.controller.engine import sandbox
+from sfg.controller.engine.home import repository_home
+from sfg.gitstore.repository import Repository
 from sfg.gitstore.session_records import Call
 from support.collector import Collector
 from support.model import Reply, call, serving
@@ -175,3 +177,12 @@ def test_the_path_guard(tmp_path, grant, arguments, words):
     grounds = paths.Grounds(worktree, home / "desk/library", (home,))
     objection = paths.trespass(Call(name="t", grant=grant, arguments=arguments), grounds)
     assert words in objection if words else objection is None
+
+
+def test_clearing_after_chats_spares_a_run_that_is_called_session(project, monkeypatch):
+    monkeypatch.setenv("SFG_HOME", str(project.home))
+    home = repository_home(repo := Repository(project.path))
+    for name in ("session.2", "session.desk-3f2a9c1d"):
+        (home / name / "0123456789ab/run").mkdir(parents=True)
+    workplace.clear_abandoned(repo)
+    assert [left.name for left in home.iterdir()] == ["session.2"]
