@@ -160,11 +160,11 @@ def start(
     if record.home == "remote" or not store.remote:
         mark_if_safe(store, running.sync)
     if detach:
-        from sfg.controller.service.summoning import summon
+        from sfg.controller.service.autostart import ensure_service
 
         subject = posting.post(store, entry, [record.catalog_commit], record.home)
         posting.report(store, record.id, subject, as_json=as_json)
-        for line in summon(store, running.sync, record.runs_on):
+        for line in ensure_service(store, running.sync, record.runs_on):
             warn(line)
     elif lacking := sharing.lacking_labels(record, running.labels):
         raise SfgError(

@@ -85,7 +85,7 @@ def beside(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
 def _server(app: ASGIApp, lifespan: bool) -> uvicorn.Server:
     config = uvicorn.Config(
         app,
-        http=_Impatient,
+        http=_DroppingStalled,
         ws="none",
         lifespan="on" if lifespan else "off",
         # An address can hold a secret, and a stranger's bad requests must not fill a log.
@@ -98,7 +98,7 @@ def _server(app: ASGIApp, lifespan: bool) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
-class _Impatient(H11Protocol):
+class _DroppingStalled(H11Protocol):
     """Uvicorn waits for ever for a request's headers, and for a client that does not read."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]

@@ -1,1 +1,1 @@
-"""sfg's own tools, which agents and the command line call."""
+"""sfg's own tools, and the work on a store that they share with the command line."""

@@ -17,7 +17,7 @@ from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store
 
 
-class _Word(msgspec.Struct):
+class _Reply(msgspec.Struct):
     """All that the process says."""
 
     run: str | None = None
@@ -39,21 +39,21 @@ def detach(store: Store, ask: planning.Ask) -> EvalRun:
     with process.stdin:
         process.stdin.write(msgspec.json.encode(ask))
     with process.stdout:
-        word = msgspec.json.decode(process.stdout.readline() or b"{}", type=_Word)
+        reply = msgspec.json.decode(process.stdout.readline() or b"{}", type=_Reply)
     threading.Thread(target=process.wait, daemon=True).start()
-    if word.run is None:
-        raise SfgError(word.refusal)
-    return EvalRuns(store).load(word.run).run
+    if reply.run is None:
+        raise SfgError(reply.refusal)
+    return EvalRuns(store).load(reply.run).run
 
 
-def _say(word: _Word) -> None:
-    print(msgspec.json.encode(word).decode(), flush=True)
+def _say(reply: _Reply) -> None:
+    print(msgspec.json.encode(reply).decode(), flush=True)
 
 
 def _main() -> None:
     def progress(run: EvalRun, result: Result | None) -> None:
         if result is None:
-            _say(_Word(run.id))
+            _say(_Reply(run.id))
 
     ask, stop = msgspec.json.decode(sys.stdin.buffer.read(), type=planning.Ask), threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
@@ -61,7 +61,7 @@ def _main() -> None:
         store = Store(Repository(Path.cwd()))
         running.run(store, registry, planning.plan(store, ask), stop, progress)
     except SfgError as error:
-        _say(_Word(refusal=str(error)))
+        _say(_Reply(refusal=str(error)))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from sfg.catalog.agent_codes import AgentError, Code
 from sfg.catalog.errors import NotFoundError, SfgError
 from sfg.catalog.grants import OPERATIONS, Operation
 from sfg.catalog.text import listing, one_line, suggestion
-from sfg.controller import operations
+from sfg.controller.operations import tools
 
 if TYPE_CHECKING:
     from sfg.controller.agents.caller import Caller
@@ -23,11 +23,10 @@ if TYPE_CHECKING:
 
 @cache
 def implemented() -> Mapping[str, "Implementation"]:
-    """Each module of the package registers its tools as it is imported."""
     from sfg.controller.operations.operation import IMPLEMENTED
 
-    for module in pkgutil.iter_modules(operations.__path__):
-        import_module(f"{operations.__name__}.{module.name}")
+    for module in pkgutil.iter_modules(tools.__path__):
+        import_module(f"{tools.__name__}.{module.name}")
     return IMPLEMENTED
 
 

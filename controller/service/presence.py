@@ -22,7 +22,7 @@ from sfg.controller.engine.home import state_root
 State = Literal["starting", "watching", "aside", "error", "stopping"]
 
 
-class Standing(msgspec.Struct, frozen=True):
+class ProjectStatus(msgspec.Struct, frozen=True):
     name: str
     state: State
     error: str | None = None
@@ -38,7 +38,7 @@ class Report(msgspec.Struct, frozen=True):
     ingress: str | None = None
     slots: int | None = None
     stopping: bool = False
-    projects: tuple[Standing, ...] = ()
+    projects: tuple[ProjectStatus, ...] = ()
 
 
 def file(kind: Literal["lock", "turn", "json", "log"]) -> Path:

@@ -1,4 +1,4 @@
-"""Keeping a post for each registered project, and for no other."""
+"""Keeping a thread for each registered project, and for no other."""
 
 import contextlib
 from collections.abc import Callable
@@ -7,8 +7,8 @@ from queue import Empty, SimpleQueue
 
 from sfg.catalog.errors import SfgError
 from sfg.controller.engine import projects
-from sfg.controller.service.post import Opener, Post
-from sfg.controller.service.presence import Standing
+from sfg.controller.service.presence import ProjectStatus
+from sfg.controller.service.project_thread import Opener, ProjectThread
 
 _LOOK_SECONDS = 1.0
 _STOPPING_LOOK_SECONDS = 0.05
@@ -20,7 +20,7 @@ class Supervisor:
     ) -> None:
         """`notice` is given a project's name, or None, and the text."""
         self._opener, self._notice, self._defers = opener, notice, defers
-        self._posts: list[Post] = []
+        self._threads: list[ProjectThread] = []
         self._wanted: list[projects.Project] = []
         self._complaint: str | None = None
         self._wakes: SimpleQueue[None] = SimpleQueue()
@@ -31,18 +31,18 @@ class Supervisor:
         self.stopping = True
         self._wakes.put(None)
 
-    def run(self, looked: Callable[[tuple[Standing, ...]], None]) -> None:
+    def run(self, looked: Callable[[tuple[ProjectStatus, ...]], None]) -> None:
         """Until `stop`, and then until every project has saved and released its runs."""
         try:
             while not self.stopping:
                 self._look(self._registered())
-                looked(tuple(post.standing() for post in self._posts))
+                looked(tuple(thread.status() for thread in self._threads))
                 self._wait(_LOOK_SECONDS)
         finally:
             self.stopping = True
-            while self._posts:
+            while self._threads:
                 self._look([])
-                looked(tuple(post.standing() for post in self._posts))
+                looked(tuple(thread.status() for thread in self._threads))
                 self._wait(_STOPPING_LOOK_SECONDS)
 
     def _wait(self, seconds: float) -> None:
@@ -50,7 +50,7 @@ class Supervisor:
             self._wakes.get(timeout=seconds)
 
     def _registered(self) -> list[projects.Project]:
-        """A slip in the file stops nothing."""
+        """While the file cannot be read, the last list stands."""
         try:
             self._wanted, self._complaint = projects.registered(), None
         except (SfgError, OSError) as error:
@@ -60,18 +60,22 @@ class Supervisor:
         return self._wanted
 
     def _look(self, wanted: list[projects.Project]) -> None:
-        for post in self._posts:
-            if post.project not in wanted and not post.is_dismissed:
-                post.dismiss()
+        for thread in self._threads:
+            if thread.project not in wanted and not thread.is_dismissed:
+                thread.dismiss()
                 if not self.stopping:
-                    self._notice(post.project.name, "Its entry has changed or gone, so it stops.")
-        self._posts = [post for post in self._posts if post.is_busy or not post.is_dismissed]
+                    self._notice(thread.project.name, "Its entry has changed or gone, so it stops.")
+        self._threads = [
+            thread for thread in self._threads if thread.is_busy or not thread.is_dismissed
+        ]
         for project in wanted:
             # One that was renamed or moved waits until its old self has left.
-            taken = (post.project for post in self._posts)
+            taken = (thread.project for thread in self._threads)
             if not any(project.name == old.name or project.path == old.path for old in taken):
                 notice = partial(self._notice, project.name)
-                self._posts.append(Post(project, self._opener, notice, defers=self._defers))
-        self._posts.sort(key=lambda post: post.project.name)
-        for post in self._posts:
-            post.tend()
+                self._threads.append(
+                    ProjectThread(project, self._opener, notice, defers=self._defers)
+                )
+        self._threads.sort(key=lambda thread: thread.project.name)
+        for thread in self._threads:
+            thread.keep_running()

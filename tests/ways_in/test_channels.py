@@ -271,9 +271,9 @@ def test_a_turn_that_watch_took_up_first_is_no_failure_of_approve(board, capsys)
     with closing(ledger), closing(watch):
         ledger.apply(m.Message("Hi", incoming=ledger.state.session.queue[0]), watch.lease)
         with Conversation.of(board.store, registry, board.id) as held:
-            seat = chat._Seat(board.store, held, wait=False, as_json=False)
-            seat.take_turn(None)
-        seat.exit()
+            console = chat._Console(board.store, held, wait=False, as_json=False)
+            console.take_turn(None)
+        console.exit()
     assert "Another process goes on with the turn." in capsys.readouterr().err
 
 

@@ -9,7 +9,7 @@ from fastapi.responses import StreamingResponse
 
 from sfg.catalog.errors import SfgError
 from sfg.controller.cli import listening
-from sfg.controller.service.doors import Doors
+from sfg.controller.service.router import ProjectRouter
 from support.project import until
 
 
@@ -91,10 +91,10 @@ def test_too_many_connections_are_refused_and_a_stream_does_not_delay_the_end(mo
 
 
 def test_each_project_has_its_door():
-    doors = Doors()
-    doors.names = {"shop"}
-    with served(doors.app) as (url, _), httpx2.Client(base_url=url, trust_env=False) as client:
-        with doors.opened("shop", make_app([])):
+    router = ProjectRouter()
+    router.names = {"shop"}
+    with served(router.app) as (url, _), httpx2.Client(base_url=url, trust_env=False) as client:
+        with router.opened("shop", make_app([])):
             assert client.get("/p/shop/where").json() == "/p/shop"
             for path in ("/", "/where", "/p/shop", "/p/other/where"):
                 assert client.get(path).status_code == 404

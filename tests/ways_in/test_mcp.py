@@ -12,11 +12,11 @@ import jsonschema
 import pytest
 
 from sfg.catalog.grants import OPERATIONS
-from sfg.controller.cli.verbs import mcp
 from sfg.controller.engine import projects
 from sfg.controller.mcp_server import server as mcp_server
 from sfg.controller.mcp_server.reach import Reach
 from sfg.controller.operations import background, registry
+from sfg.controller.service import watchers
 from sfg.gitstore.repository import Repository
 from support import mcp_client
 from support.mcp_client import TOKEN, connected
@@ -42,7 +42,7 @@ def within(project, monkeypatch):
 
         def connect(role="assistant", home=project.path):
             os.environ.update(project.env)
-            return connected(mcp_server.create(Reach(home, mcp._is_watched), role))
+            return connected(mcp_server.create(Reach(home, watchers.is_served), role))
 
         yield connect
 
@@ -238,7 +238,7 @@ def test_a_run_is_left_to_whatever_watches_the_project(project, within, options)
     project.commit(pipeline("p", "true"))
     projects.add(project.path)
     project.start("watch", *options)
-    until(lambda: mcp._is_watched(Repository(project.path)))
+    until(lambda: watchers.is_served(Repository(project.path)))
     with within() as sfg, mock.patch.object(background, "controller_for") as own:
         sfg("start_run", pipeline="p", id="r")
         assert sfg("wait_run", runId="r")["run"]["state"] == "succeeded"

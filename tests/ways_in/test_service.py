@@ -187,9 +187,9 @@ def test_an_unexpected_fault_is_told_once_and_tried_again_ever_more_rarely(proje
 
 def test_the_log_is_kept_short(tmp_path):
     writer = (
-        "import sys, pathlib; from sfg.controller.service import journal\n"
+        "import sys, pathlib; from sfg.controller.service import log_file\n"
         "for n in range(40):\n"
-        "    journal.keep_short(pathlib.Path(sys.argv[1])); print('x' * 2**17, n, flush=True)"
+        "    log_file.keep_short(pathlib.Path(sys.argv[1])); print('x' * 2**17, n, flush=True)"
     )
     subprocess.run([sys.executable, "-c", writer, tmp_path / "service.log"], check=True)
     sizes = {file.name: file.stat().st_size for file in tmp_path.glob("service.*")}

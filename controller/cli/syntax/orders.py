@@ -1,4 +1,4 @@
-"""The verbs that move an existing run along."""
+"""The verbs about a run that exists: what comes next, answers, orders and delivery."""
 
 from pathlib import Path
 from typing import Annotated, Any

@@ -1,4 +1,4 @@
-"""The verbs that say where code came from."""
+"""The verbs that say where code came from, and `action`, which checks that on GitHub."""
 
 from typing import Annotated, Literal
 

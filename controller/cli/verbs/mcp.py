@@ -1,6 +1,5 @@
 """`sfg mcp`: who the client counts as, which projects it reaches, and by which transport."""
 
-import contextlib
 import signal
 import sys
 from pathlib import Path
@@ -8,9 +7,9 @@ from pathlib import Path
 from sfg.catalog.errors import SfgError
 from sfg.controller.agents.settings import is_in_a_stage
 from sfg.controller.cli.terminal import say, warn
-from sfg.controller.engine import personal, projects
+from sfg.controller.engine import personal
 from sfg.controller.mcp_server.reach import Reach
-from sfg.controller.service import presence, watchers
+from sfg.controller.service import watchers
 from sfg.gitstore.repository import Repository
 
 _TOKEN = "SFG_MCP_TOKEN"
@@ -59,15 +58,5 @@ def _reach() -> Reach:
         repo = Repository(Path.cwd())
     except SfgError as error:
         warn(f"{error} Only registered projects are served.")
-        return Reach(None, _is_watched)
-    return Reach(repo.checkout or repo.git_dir, _is_watched)
-
-
-def _is_watched(repo: Repository) -> bool:
-    """By a plain `sfg watch`, or by the service. Its limits and its environment then hold."""
-    if watchers.is_watched(repo):
-        return True
-    with contextlib.suppress(SfgError, OSError):
-        if (service := presence.current()) and (project := projects.holding(repo)):
-            return any((p.name, p.state) == (project.name, "watching") for p in service.projects)
-    return False
+        return Reach(None, watchers.is_served)
+    return Reach(repo.checkout or repo.git_dir, watchers.is_served)

@@ -17,7 +17,7 @@ from sfg.gitstore.store import Store, Stored
 from sfg.reconcilers.request import Backlog
 
 
-class _Quiet:
+class _ToStderr:
     def recorded(self, stored: Stored, notes: Sequence[str]) -> None:
         warn(one_line(notes[0]))
 
@@ -49,7 +49,7 @@ def sync(
             raise trouble
         joining.restore_archives(link.mirror)
         if was_lost or choice:
-            intake = Intake(store, link, _Quiet(), choice)
+            intake = Intake(store, link, _ToStderr(), choice)
             intake.settle_backlog(store.committed_at(store.watched_tip()))
         is_marked = backlog.mark_if_safe(store, link)
         if archive:

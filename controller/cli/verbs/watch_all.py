@@ -22,12 +22,12 @@ from sfg.controller.cli.verbs.watch import IngressPort, attended
 from sfg.controller.engine import projects
 from sfg.controller.engine.loop import Controller
 from sfg.controller.engine.slots import SLOTS, Slots
-from sfg.controller.service import journal, presence
+from sfg.controller.service import log_file, presence
 from sfg.controller.service.supervisor import Supervisor
 from sfg.gitstore.store import Store
 
 if TYPE_CHECKING:
-    from sfg.controller.service.doors import Doors
+    from sfg.controller.service.router import ProjectRouter
 
 
 def watch_all(labels: Sequence[str], ingress: str | None, slots: int | None) -> None:
@@ -41,7 +41,7 @@ class _Service:
         self._supervisor = Supervisor(self._open, self._notice, defers=log is not None)
         self._report = presence.Report(os.getpid(), log=str(log) if log else None, slots=slots)
         self._published: presence.Report | None = None
-        self._doors: Doors | None = None
+        self._router: ProjectRouter | None = None
 
     def run(self, ingress: str | None) -> None:
         with ExitStack() as stack:
@@ -53,11 +53,11 @@ class _Service:
             if not projects.registered():
                 self._notice(None, "None is registered yet. `sfg projects add DIR` adds one.")
             if port:
-                from sfg.controller.service.doors import Doors
+                from sfg.controller.service.router import ProjectRouter
 
-                self._doors = Doors()
+                self._router = ProjectRouter()
                 self._report = replace(self._report, ingress=port.url)
-                stack.enter_context(port.serve(self._doors.app))
+                stack.enter_context(port.serve(self._router.app))
                 self._notice(None, f"The ingress is at {port.url}/p/NAME/")
             self._supervisor.run(self._looked)
         self._notice(None, "Stopped.")
@@ -67,7 +67,7 @@ class _Service:
         progress = Progress(store, Screen(enabled=False), sys.stdout, partial(self._label, name))
         with driving.controlling(store, progress, labels=self._labels) as running:
             running.slots = self._slots
-            serve = partial(self._doors.opened, name) if self._doors else None
+            serve = partial(self._router.opened, name) if self._router else None
             with attended(store, running, progress, serve):
                 yield running
 
@@ -79,22 +79,22 @@ class _Service:
         lines = printable(f"sfg: {text}").splitlines()
         write(sys.stderr, [self._label(name) + line for line in lines])
 
-    def _looked(self, standings: tuple[presence.Standing, ...]) -> None:
+    def _looked(self, statuses: tuple[presence.ProjectStatus, ...]) -> None:
         if not presence.is_ours(self._lock):
             if not self._supervisor.stopping:
                 self._notice(None, f"{presence.file('lock')} was deleted, so the service stops.")
                 self._supervisor.stop()
             return
-        if self._doors:
-            self._doors.names = {standing.name for standing in standings}
-        report = replace(self._report, projects=standings, stopping=self._supervisor.stopping)
+        if self._router:
+            self._router.names = {status.name for status in statuses}
+        report = replace(self._report, projects=statuses, stopping=self._supervisor.stopping)
         with contextlib.suppress(OSError):  # A full disk must not end the work.
             if report != self._published:
                 with presence.turn():
                     presence.publish(report)
                 self._published = report
             if self._log:
-                journal.keep_short(self._log)
+                log_file.keep_short(self._log)
 
 
 if __name__ == "__main__":

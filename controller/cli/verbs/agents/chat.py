@@ -57,8 +57,8 @@ class _Printer(Listener):
         warn(text)
 
 
-class _Seat:
-    """A person's place at a conversation."""
+class _Console:
+    """Takes a conversation's turns at the terminal, and asks there for its approvals."""
 
     def __init__(self, store: Store, held: Conversation, *, wait: bool, as_json: bool) -> None:
         self._store, self._held, self._wait, self._as_json = store, held, wait, as_json
@@ -174,12 +174,12 @@ def chat(
         held = Conversation.of(store, registry, transcripts.session_in([agent, session]))
     with held:
         held.author = author
-        seat = _Seat(store, held, wait=wait, as_json=as_json)
+        console = _Console(store, held, wait=wait, as_json=as_json)
         try:
             for text in _messages(held, message):
                 if text is not None and text != text.encode(errors="replace").decode():
                     raise SfgError("The message is not UTF-8 text. Convert it, and send it again.")
-                seat.take_turn(text)
+                console.take_turn(text)
                 if held.leave.is_set() or held.state.session.state != "open":
                     if message is None and not sys.stdin.isatty():
                         warn("No further line of stdin is sent. --wait stays for an approval.")
@@ -187,7 +187,7 @@ def chat(
         finally:
             if session is None and not as_json and Sessions(store).tip(held.id):
                 warn(f"To go on: sfg agents chat {agent} --session {held.id}")
-    seat.exit()
+    console.exit()
 
 
 def _messages(held: Conversation, message: str | None) -> Iterator[str | None]:
@@ -236,9 +236,9 @@ def decide(
         _report(sessions, state, said, as_json=as_json)
         return
     with Conversation.of(store, registry, root.id) as held:
-        seat = _Seat(store, held, wait=False, as_json=as_json)
-        seat.take_turn(None)
-    seat.exit()
+        console = _Console(store, held, wait=False, as_json=as_json)
+        console.take_turn(None)
+    console.exit()
 
 
 def stop(store: Store, names: Sequence[str], *, as_json: bool) -> None:

@@ -1,4 +1,4 @@
-"""Seeing to it that something takes a run which was left in a local inbox."""
+"""Starting the service for a run that `--detach` has left in a local inbox."""
 
 import os
 import subprocess
@@ -16,16 +16,16 @@ from sfg.controller.service import presence
 from sfg.controller.service.watchers import is_watched
 from sfg.gitstore.store import Store
 
-SWITCH = "SFG_SERVICE"
+_SWITCH = "SFG_SERVICE"
 _PROGRAM = (sys.executable, "-P", "-m", "sfg.controller.cli.verbs.watch_all")
 
 
-def summon(store: Store, sync: Sync, runs_on: Sequence[str] = ()) -> list[str]:
+def ensure_service(store: Store, sync: Sync, runs_on: Sequence[str] = ()) -> list[str]:
     """Register the repository, and start the service if none runs. Gives what to tell the user.
 
     The run is on record by now, so nothing that goes wrong here is an error.
     """
-    is_off = os.environ.get(SWITCH, "").strip().lower() in ("off", "0", "false", "no")
+    is_off = os.environ.get(_SWITCH, "").strip().lower() in ("off", "0", "false", "no")
     if is_off or store.remote or TAG in os.environ or "SFG_STAGE" in os.environ:
         return []
     told = []
@@ -54,7 +54,7 @@ def summon(store: Store, sync: Sync, runs_on: Sequence[str] = ()) -> list[str]:
 
 
 def _register(store: Store) -> projects.Project:
-    """Not on the branch that happens to be out: it may be someone's, with triggers of its own."""
+    """The usual branch comes first: the current one may be anyone's, with its own triggers."""
     repo = store.repo
     project = projects.holding(repo)
     if project and project.branch and repo.branch_tip(project.branch):

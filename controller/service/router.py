@@ -12,7 +12,7 @@ _UNKNOWN = JSONResponse({"error": "Not found."}, 404)
 _CLOSED = JSONResponse({"error": "This project is not being served."}, 503, {"Retry-After": "60"})
 
 
-class Doors:
+class ProjectRouter:
     def __init__(self) -> None:
         self._open: dict[str, ASGIApp] = {}
         self.names: set[str] = set()

@@ -12,11 +12,12 @@ from sfg.catalog.findings import Report
 from sfg.catalog.trigger import Declared, check_trigger
 from sfg.controller.agents.caller import Caller
 from sfg.controller.engine.intake import Intake
-from sfg.controller.operations import admission, calling, starting
-from sfg.controller.operations.discovery import locate
+from sfg.controller.operations import admission, calling
 from sfg.controller.operations.drafting import Draft, NewFile, Revision
 from sfg.controller.operations.operation import operation
 from sfg.controller.operations.proposals import author_of
+from sfg.controller.operations.tools import start
+from sfg.controller.operations.tools.discovery import locate
 from sfg.controller.sources.firing import Firer
 from sfg.controller.tools.tool import Arguments
 from sfg.gitstore import triggers
@@ -39,7 +40,7 @@ class Switch(OfTrigger):
 
 
 class Firing(OfTrigger):
-    task: starting.InlineTask | None = Field(None, description="If it has none of its own.")
+    task: start.InlineTask | None = Field(None, description="If it has none of its own.")
 
 
 def _described(caller: Caller, catalog: Catalog, path: str) -> dict[str, Any]:
@@ -116,14 +117,14 @@ def fire_trigger(caller: Caller, args: Firing) -> dict[str, Any]:
     at once: follow it with wait_run."""
     store = caller.store
     task = Node.of(args.task.model_dump(exclude_none=True), "(arguments)") if args.task else None
-    with starting.in_step(caller) as sync:
+    with start.in_step(caller) as sync:
         firer = Firer(store, sync, Intake(store, sync, calling.Notices()))
         declared, name = firer.live(args.id), admission.fresh_id(args.id)
         run, plan, *_ = verdict = firer.judge(declared, name, None, str(author_of(caller)), task)
         if plan is None:
             raise SfgError(admission.why_not(run))
         if not calling.is_person(caller):
-            starting.refuse_authority(run.request or {}, firer.catalog.manifest.budget)
+            start.refuse_authority(run.request or {}, firer.catalog.manifest.budget)
         firer.get_ready()
         posted = calling.post(caller, admission.entry_for(verdict), [run.catalog_commit], run.home)
         firer.note_firing(declared.id, name)

@@ -12,9 +12,9 @@ from sfg.catalog.tree import resolve
 from sfg.controller.agents.caller import Caller
 from sfg.controller.operations.bounds import part_of
 from sfg.controller.operations.calling import Offset
-from sfg.controller.operations.discovery import locate
 from sfg.controller.operations.drafting import Draft, Kind, NewFile, Revision, is_of_kind
 from sfg.controller.operations.operation import operation
+from sfg.controller.operations.tools.discovery import locate
 from sfg.controller.tools.tool import Arguments
 
 _READABLE: tuple[Kind, ...] = ("pipeline", "stage", "task")

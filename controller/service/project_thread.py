@@ -12,7 +12,7 @@ from sfg.catalog.text import one_line
 from sfg.controller.engine.intents import Intent
 from sfg.controller.engine.loop import Controller
 from sfg.controller.engine.projects import Project
-from sfg.controller.service.presence import Standing, State
+from sfg.controller.service.presence import ProjectStatus, State
 from sfg.controller.service.watchers import is_watched, watched
 from sfg.gitstore.holders import clone_id
 from sfg.gitstore.records import RunRecord
@@ -25,7 +25,7 @@ Notice = Callable[[str], None]
 _LONGEST_PAUSE_SECONDS = 60
 
 
-class Post:
+class ProjectThread:
     def __init__(self, project: Project, opener: Opener, notice: Notice, *, defers: bool) -> None:
         """With `defers`, it stands aside while a plain `sfg watch` runs there."""
         self.project, self._opener, self._notice, self._defers = project, opener, notice, defers
@@ -41,7 +41,8 @@ class Post:
     def is_busy(self) -> bool:
         return self._thread.is_alive()
 
-    def tend(self) -> None:
+    def keep_running(self) -> None:
+        """Start the thread if that is due, or stop a controller that must not go on."""
         running, repo = self._running, self._repo
         if running and repo:
             is_gone = clone_id(repo) != running.holder.lease.clone
@@ -56,14 +57,16 @@ class Post:
         if running := self._running:
             running.stop()
 
-    def standing(self) -> Standing:
+    def status(self) -> ProjectStatus:
         running, error = self._running, self._error
         state: State = "aside" if self._is_aside else "starting"
         if running and running.has_looked:
             fault = running.fault
             state, error = "watching", str(fault) if fault else None
         state = "stopping" if self.is_dismissed else "error" if error else state
-        return Standing(self.project.name, state, error, running.runs_in_hand if running else 0)
+        return ProjectStatus(
+            self.project.name, state, error, running.runs_in_hand if running else 0
+        )
 
     def _must_defer(self, repo: Repository) -> bool:
         with contextlib.suppress(OSError):
@@ -97,14 +100,14 @@ class Post:
                 self._notice("Left to the `sfg watch` that runs there.")
             return
         with self._opener(self.project.name, store) as running:
-            running.forges.append(_Lookout(store, running, self._notice))
+            running.forges.append(_ManifestCheck(store, running, self._notice))
             self._repo, self._running = store.repo, running
             if not self.is_dismissed:
                 running.watch()
 
 
-class _Lookout:
-    """Nobody is at hand to start the service anew when the manifest changes, or to see it break."""
+class _ManifestCheck:
+    """On each pass: stop for a restart if the layout has changed, and report a bad manifest."""
 
     def __init__(self, store: Store, running: Controller, notice: Notice) -> None:
         self._store, self._running, self._notice = store, running, notice
