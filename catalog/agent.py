@@ -63,7 +63,7 @@ def _later(*keys: str) -> dict[str, str]:
     return dict.fromkeys(keys, f"{LATER} Remove it.")
 
 
-_MANY = BeforeValidator(listed, json_schema_input_type=str | list[str])
+_MANY = BeforeValidator(listed)
 _FEW, _ONCE = _at_most(MOST_ITEMS, "items"), AfterValidator(_distinct)
 _Names = Annotated[Texts, _FEW]
 _Blurb = Annotated[str, _at_most(500, "characters")]
@@ -84,8 +84,11 @@ class Section(Model):
 
 class AgentModel(Section):
     backend: Literal["pi", "builtin", "claude"] = "pi"
-    id: ModelName | None = Field(None, description="Default: the manifest's `model`.")
+    """`pi` and `builtin` are both the builtin host. `claude` is Claude Code."""
+    id: ModelName | None = None
+    """As provider/name. Default: the manifest's `model`."""
     thinking: Literal["off", "low", "medium", "high"] = "medium"
+    """How much the model reasons before it answers."""
 
     @property
     def host(self) -> str:
@@ -95,7 +98,9 @@ class AgentModel(Section):
 
 class OwnTools(Section):
     groups: _Names = ()
+    """Whole groups, such as `runs.read`. `sfg tools list` shows them."""
     tools: _Names = ()
+    """Single tools, such as `retry_stage`."""
 
 
 class Tools(Section):
@@ -104,27 +109,37 @@ class Tools(Section):
     }
 
     builtin: Annotated[tuple[_Group, ...], _MANY, _FEW, _ONCE] = ()
+    """Groups of tools: `read` (read, grep, find, ls), `write` (write, edit), `shell`."""
     builtin_tools: Annotated[tuple[_Builtin, ...], _MANY, _FEW, _ONCE] = ()
-    mcp: Annotated[dict[_Server, _Names], _at_most(100, "servers")] = Field(
-        default_factory=dict, description='For each server its tools, or "*".'
-    )
+    """Any of those tools, singly."""
+    mcp: Annotated[dict[_Server, _Names], _at_most(100, "servers")] = Field(default_factory=dict)
+    """For each server of `.mcp.json` its tools, or "*" for all."""
     skills: _Names = ()
-    browser: Flag = Field(False, description="Has no effect.")
+    """The names of the skills that it is given."""
+    browser: Flag = False
+    """Has no effect."""
     sfg: OwnTools = Field(
         default_factory=OwnTools, validation_alias=AliasChoices(*grants.OWN_PREFIXES)
     )
+    """sfg's own tools. `stageflow` is another name for `sfg`; give one."""
 
 
 class Approvers(Section):
     operators: Flag = True
+    """Has no effect: operators always decide."""
     channel_ids: _Names = ()
+    """Has no effect: a call is never approved through a channel."""
 
 
 class Approvals(Section):
-    ask_first: _Names = Field((), description="Grants whose calls wait for a person.")
+    ask_first: _Names = ()
+    """Grants whose calls wait for a person."""
     approvers: Approvers = Field(default_factory=Approvers)
+    """Has no effect: operators always decide."""
     timeout_minutes: Annotated[Count, _between(1, 10_080)] = 30
+    """How long a call waits for its answer, up to a week."""
     on_timeout: Literal["skip", "deny"] = "skip"
+    """`skip` goes on without the call, and `deny` fails the turn."""
 
 
 class Guardrails(Section):
@@ -132,71 +147,109 @@ class Guardrails(Section):
         tuple[Annotated[str, _at_most(PATTERN_CHARS, "characters to a pattern")], ...],
         _MANY,
         _at_most(MOST_PATTERNS, "patterns"),
-    ] = Field((), description="JavaScript regexes, without flags, that no reply may match.")
+    ] = ()
+    """JavaScript regexes, without flags, that no reply may match."""
 
 
 class Evals(Section):
     groundedness: Flag = False
+    """Score how far the tools' results back each reply."""
 
 
 class Observability(Section):
     capture: Literal["off", "metadata", "full"] = "metadata"
+    """How much of a turn its trace holds."""
     otlp: Flag = False
+    """Send its traces to an OpenTelemetry collector."""
 
 
 class Channel(Section):
     refused: ClassVar = _later("access")
 
     connection_id: Text
+    """An id in `connections.yaml`."""
     allow_from: Annotated[_Names, _ONCE] = ()
+    """The senders who are answered, or "*" for anybody. Default: nobody."""
 
 
 class WebChat(Section):
     refused: ClassVar = _later("access", "public_tools")
 
     enabled: Flag = False
+    """Serve the page, for as long as the agent is enabled too."""
     slug: _Slug | None = None
+    """The secret part of the page's address: 16 to 32 random small letters and digits."""
     rate_limit_per_minute: Annotated[Count, _between(1, 120)] = 10
+    """How many messages a visitor may send in a minute, up to 120."""
     max_message_chars: Annotated[Count, _between(1, 20_000)] = 4_000
+    """The longest message that a visitor may send, up to 20,000."""
 
 
 class Schedule(Section):
     cron: Annotated[Text, _at_most(500, "characters")]
-    timezone: Text | None = Field(None, description="An IANA zone. Default: the machine's.")
+    """Five fields, six with seconds first, or a nickname such as `@daily`."""
+    timezone: Text | None = None
+    """An IANA zone. Default: the machine's."""
     message: Text = "Scheduled check-in."
+    """What the agent is sent each time."""
 
 
 class Limits(Section):
     session_minutes: Annotated[Count, _between(1, 1_440)] = 10
+    """How long a conversation takes messages, up to a day."""
     max_turns: Annotated[Count, _between(1, 1_000)] = 40
+    """How many messages a conversation takes, up to 1,000."""
     cost_usd: Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)] | None = None
+    """What one conversation may spend."""
     long_context: Literal["summarize", "truncate"] = "summarize"
+    """Whether turns that no longer fit are kept as a line each, or dropped."""
     always_on: Flag = False
+    """Drops the limits on minutes and turns, and counts the last 24 hours' cost."""
 
 
 class Agent(Section):
     refused: ClassVar = _later("memories", "ui")
 
     id: Annotated[_Id, AfterValidator(_not_reserved)]
+    """The file's name: up to 64 small letters, digits and `_`, with a letter first."""
     name: Annotated[Text, _at_most(120, "characters")]
+    """What people see. Up to 120 characters."""
     description: _Blurb | None = None
+    """What it is for, in up to 500 characters."""
     greeting: _Blurb | None = None
+    """Shown as a chat opens. Up to 500 characters."""
     enabled: Flag = False
+    """Only an enabled agent takes messages."""
     instructions: Text
-    project_context: Flag = Field(False, description="Give it AGENTS.md or CLAUDE.md.")
+    """Its system prompt."""
+    project_context: Flag = False
+    """Give it AGENTS.md or CLAUDE.md."""
     execution: Literal["trusted-local", "sandbox"] = "trusted-local"
+    """`sandbox` confines what it runs."""
     model: AgentModel = Field(default_factory=AgentModel)
+    """Its host and model."""
     tools: Tools = Field(default_factory=Tools)
+    """What it is granted. By default, nothing."""
     approvals: Approvals = Field(default_factory=Approvals)
+    """Which of its calls wait for a person, and for how long."""
     sub_agents: Annotated[tuple[_Id, ...], _MANY, _FEW, _ONCE] = ()
+    """The ids of the agents that it may call."""
     sub_agent_depth: Annotated[Count, _between(1, 5)] = 1
+    """How long a chain of agents calling agents may get, up to 5."""
     guardrails: Guardrails = Field(default_factory=Guardrails)
+    """What its replies must not hold."""
     evals: Evals = Field(default_factory=Evals)
+    """Scores that are given to each of its replies."""
     observability: Observability = Field(default_factory=Observability)
+    """What its traces hold, and whether they are exported."""
     channel: Channel | None = None
+    """Where people write to it: Slack, Telegram, e-mail or iMessage."""
     web_chat: WebChat = Field(default_factory=WebChat)
+    """A public page on which to talk to it."""
     schedule: Schedule | None = None
+    """When it is sent a message unasked."""
     limits: Limits = Field(default_factory=Limits)
+    """How long a conversation may go on, and what it may cost."""
 
     def written(self) -> dict[str, Any]:
         """As it is saved: in the order above, and without defaults other than `enabled`."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Annotated, NamedTuple
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from sfg.catalog.model import Count, Flag, Model, RepoPath, Texts
 from sfg.catalog.tree import FileTree, UnreadableError
@@ -23,8 +23,10 @@ People = Annotated[Texts, AfterValidator(_plain)]
 class Approvers(Model):
     """They are read from the watched branch's tip."""
 
-    signers: RepoPath | None = Field(None, description="An OpenSSH allowed-signers file.")
-    logins: People = Field((), description="GitHub logins whose comments count.")
+    signers: RepoPath | None = None
+    """An OpenSSH allowed-signers file."""
+    logins: People = ()
+    """GitHub logins whose comments count."""
 
     @model_validator(mode="after")
     def _names_someone(self) -> "Approvers":
@@ -45,9 +47,12 @@ ApproversOrPath = Annotated[
 
 
 class Approval(Model):
-    by: People = Field((), description="Names in the signers file, or logins. Default: all.")
-    count: Count = Field(1, description="How many people must agree.")
-    not_requester: Flag = Field(False, description="Whoever asked for the run does not count.")
+    by: People = ()
+    """Names in the signers file, or logins. Default: all."""
+    count: Count = 1
+    """How many people must agree."""
+    not_requester: Flag = False
+    """Whoever asked for the run does not count."""
 
     @model_validator(mode="after")
     def _can_be_met(self) -> "Approval":

@@ -11,9 +11,8 @@ from sfg.catalog.model import Flag, Globs, Model
 class CacheInputs(Model):
     refused: ClassVar = {"paths": "is `inputs` here: the files that the stage reads."}
 
-    inputs: Annotated[Globs, AfterValidator(writes.plain), Field(min_length=1)] = Field(
-        description="All the files that the stage and its checks read. No others count."
-    )
+    inputs: Annotated[Globs, AfterValidator(writes.plain), Field(min_length=1)]
+    """All the files that the stage and its checks read. No others count."""
 
 
 def _form(value: object) -> str | None:

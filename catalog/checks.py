@@ -25,25 +25,38 @@ _KEYS: dict[str, tuple[set[str], set[str]]] = {
 
 class Check(Model):
     id: Text
+    """What messages and `sfg show --checks` call it."""
     type: CheckType
+    """What is checked. That decides which of the other keys it takes."""
     when: (
         Annotated[
             tuple[Phase, ...],
             Field(min_length=1),
-            BeforeValidator(listed, json_schema_input_type=Phase | list[Phase]),
+            BeforeValidator(listed),
         ]
         | None
-    ) = Field(None, description="`emit`: as the envelope is handed in. `after`: once it ends.")
+    ) = None
+    """`emit`: as the envelope is handed in. `after`: once the attempt has ended."""
     kind: QuestionKind | None = None
+    """For `gate`: the kind of question that a person must have accepted."""
     basename: RepoPath | None = None
+    """For `artifact`: the file's name."""
     path: RepoPath | None = None
+    """For `artifact`: the file's path among the attempt's artifacts."""
     nonempty: Flag = False
-    template: Name | None = Field(None, description="It must have this template's headings.")
+    """For `artifact`: an empty file fails."""
+    template: Name | None = None
+    """For `artifact`: it must have text under each heading of templates/NAME.md."""
     run: Text | None = None
+    """For `command`: what `bash -c` runs. Exit 0 passes."""
     cwd: RepoPath | None = None
+    """For `command`: the folder to run in. Default: the worktree's root."""
     timeout_ms: Count | None = None
+    """For `command`: its time limit. Default: the stage's."""
     items: Texts = ()
+    """For `checklist`: what the envelope must attest."""
     path_fields: Texts = ()
+    """For `checkout_changes`: payload fields that must list just the changed files."""
 
     @property
     def phases(self) -> tuple[Phase, ...]:
@@ -81,12 +94,18 @@ class Check(Model):
 class Recovery(Model):
     """What follows when an `after` check fails."""
 
-    mode: Literal["repair", "manual"] = Field(description="Try again unasked, or wait.")
+    mode: Literal["repair", "manual"]
+    """`repair` starts another attempt, and `manual` opens a gate."""
     retry_safety: Literal["idempotent", "side_effecting"]
-    max_attempts: Count | None = Field(None, description="Counts the stage's every attempt.")
-    counts: Literal["run", "round"] = Field("run", description="`round`: since it last succeeded.")
-    recipes: Flag = Field(False, description="Show how an earlier run mended the same failure.")
-    include_failed_checks: Flag = Field(True, description="Show the next attempt the evidence.")
+    """Whether the stage can safely run again. `repair` needs `idempotent`."""
+    max_attempts: Count | None = None
+    """For `repair`: the most attempts, the first one included."""
+    counts: Literal["run", "round"] = "run"
+    """Whether attempts count over the whole run, or since the stage last succeeded."""
+    recipes: Flag = False
+    """Show how an earlier run mended the same failure."""
+    include_failed_checks: Flag = True
+    """Show the next attempt the evidence."""
 
     @model_validator(mode="after")
     def _repair_is_safe_and_bounded(self) -> Self:

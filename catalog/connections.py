@@ -53,7 +53,7 @@ def _reference(value: object) -> object:
 _Secrets = Annotated[
     dict[str, Annotated[str, BeforeValidator(_reference)]],
     BeforeValidator(_named),
-    Field(default_factory=dict, description="For each, `env:NAME` or `store:NAME`."),
+    Field(default_factory=dict),
 ]
 _Config = Annotated[dict[str, object], Field(default_factory=dict)]
 
@@ -62,36 +62,54 @@ class Settings(Model):
     """What a channel's `config` may hold. Each provider has a few of these."""
 
     team: Text | None = Field(None, alias="teamId")
+    """For Slack: the one workspace whose messages count."""
     bot: Text | None = Field(None, alias="botUsername")
+    """For Telegram: the bot's name, which is dropped from the start of a message."""
     inbox: Annotated[str, matching(r"[^\s@]+@[^\s@]+", "an e-mail address")] | None = None
+    """For AgentMail: the inbox's address."""
     region: Literal["us", "eu"] = "us"
+    """For AgentMail: where the account is."""
     api_url: Annotated[
         Annotated[str, matching(rf"https://\S+|http://{_HERE}", "an https URL", is_secret=True)]
         | None,
         Field(alias="apiUrl"),
     ] = None
+    """In place of the provider's own address. It needs TLS, except on loopback."""
     stream_url: Annotated[
         Annotated[str, matching(rf"wss://\S+|ws://{_HERE}", "a wss URL", is_secret=True)] | None,
         Field(alias="streamUrl"),
     ] = None
+    """For AgentMail: the same for its stream."""
 
 
 class Credential(Model):
     id: Name
+    """What a connection's `credential` names."""
     display_name: str | None = Field(None, alias="displayName")
+    """A name for people."""
     provider: Literal["photon"]
+    """The service."""
     config: _Config
+    """Holds `projectId`."""
     secrets: _Secrets
+    """Holds `projectSecret`, as `env:NAME` or `store:NAME`."""
 
 
 class Connection(Model):
     id: Name
+    """What an agent's `channel.connection_id` names. It is in the webhook's address."""
     display_name: str | None = Field(None, alias="displayName")
+    """A name for people."""
     provider: Literal["slack", "telegram", "agentmail", "imessage", "whatsapp", "imap"]
+    """The service. `whatsapp` and `imap` load, and cannot be channels."""
     enabled: Flag = True
+    """False takes it out of service."""
     config: _Config
+    """The provider's settings, such as `teamId` or `inbox`."""
     secrets: _Secrets
-    credential: str | None = Field(None, description="For iMessage: an id in `credentials`.")
+    """The provider's secrets, such as `botToken`, each as `env:NAME` or `store:NAME`."""
+    credential: str | None = None
+    """For iMessage: an id in `credentials`."""
 
     @property
     def settings(self) -> Settings:
@@ -100,8 +118,11 @@ class Connection(Model):
 
 class ConnectionsFile(Model):
     version: Literal[1] = 1
+    """The format's version."""
     connections: tuple[Connection, ...] = ()
+    """The accounts through which agents are reached."""
     credentials: tuple[Credential, ...] = ()
+    """The Photon projects that iMessage connections use."""
 
     def get(self, name: str) -> Connection | None:
         return next((each for each in self.connections if each.id == name), None)

@@ -25,16 +25,24 @@ _GAP = re.compile(r"[ \t\r\n]*")
 
 class Case(Model):
     id: Annotated[Text, AfterValidator(str.strip)]
+    """What reports and `--case` call it. No two cases share one."""
     title: str | None = None
+    """A name for people."""
     input: Any
+    """For a stage, its input. For an agent, a message, a list of them, or the keys below."""
     expected: Any = None
+    """What graders compare the output with, in any shape."""
     tags: Texts = ()
+    """What `--tag` chooses cases by."""
     metadata: Any = None
+    """Anything else that is to stay with the case."""
 
 
 class ToolMock(Model):
     result: Any = None
+    """What the call returns."""
     error: Text | None = None
+    """The message that the call fails with."""
 
     @model_validator(mode="after")
     def _one_of_them(self) -> Self:
@@ -47,15 +55,22 @@ class Scenario(Model):
     """A case's `input`, for an agent."""
 
     mode: Mode | None = None
+    """Needed only where the other keys leave it open. Default: the eval's."""
     script: Texts = ()
+    """The user's messages, 1 to 40."""
     opening: Text | None = None
+    """A simulated user's first message."""
     persona: Text | None = None
+    """Who a simulated user is."""
     goal: Text | None = None
+    """What the user wants. `goal_reached` judges by it."""
     facts: Any = None
+    """What a simulated user knows, in any shape."""
     tool_mocks: Annotated[
         dict[str, ToolMock],
         AfterValidator(lambda mocks: {grants.meant_by(g): mock for g, mock in mocks.items()}),
     ] = Field(default_factory=dict)
+    """By grant, what a call returns in place of running."""
 
     def is_simulated(self, usual: Mode) -> bool:
         """A case that has what only one mode needs is in that mode."""

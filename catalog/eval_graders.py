@@ -32,7 +32,9 @@ def is_number(value: object) -> bool:
 
 class Test(Model):
     op: Op
+    """The test. `matches` takes a JavaScript regex, and `between` two numbers."""
     value: Any = None
+    """What to compare with. `exists` and `not_empty` take none."""
 
     @model_validator(mode="after")
     def _value_fits(self) -> Self:
@@ -70,40 +72,61 @@ def _pattern_fault(pattern: object) -> str | None:
 
 class Check(Test):
     path: Path
+    """A path in the output, such as `messages[0].text`. With `[*]`, all must pass."""
 
 
 class ArgumentCheck(Check):
+    path: Path
+    """A path in each call's arguments."""
     tool: Annotated[Text, AfterValidator(grants.meant_by)]
+    """The tool whose calls are tested. It must be called."""
 
 
 class Grader(Model):
     id: Name
+    """What reports call it."""
     type: str
     description: str | None = None
+    """What it looks for, for people."""
     weight: Amount = 1
-    must_pass: Flag = Field(False, description="A miss fails the result, whatever its score.")
+    """Its share of a result's score."""
+    must_pass: Flag = False
+    """A miss fails the result, whatever its score."""
 
 
 class FieldGrader(Grader):
     type: Literal["field"]
+    """Tests parts of the output."""
     checks: tuple[Check, ...] = Field(min_length=1)
+    """The tests, which must all pass."""
 
 
 class ReferenceGrader(Grader):
     type: Literal["reference"]
+    """Compares the output with what the case expects."""
     mode: Literal["equals", "each_mentioned"]
-    expected: Path = Field(description="A path in the case, such as expected.mentions.")
+    """`equals` wants the same value. `each_mentioned` scores the share of items found."""
+    expected: Path
+    """A path in the case, such as expected.mentions."""
     path: Path = "final_reply"
+    """The path in the output that is compared."""
     pass_at: Share = 1
+    """For `each_mentioned`: the share that passes."""
 
 
 class RubricGrader(Grader):
     type: Literal["rubric"]
+    """Has a model judge the output."""
     rubric: Text
+    """What a good output is like."""
     judge: Text | None = None
-    examples: tuple[Any, ...] = Field((), description="Up to 6. The judge sees them as written.")
+    """The model that judges. Default: the eval's `defaults.judge`."""
+    examples: tuple[Any, ...] = ()
+    """Up to 6. The judge sees them as written."""
     scale: Literal["pass_fail", "1_to_5"] = "pass_fail"
+    """Whether the judge passes or fails the output, or rates it."""
     pass_at: Annotated[Amount, Field(ge=1, le=5)] = 4
+    """For `1_to_5`: the rating that passes."""
 
     @model_validator(mode="after")
     def _few_examples(self) -> Self:
@@ -114,23 +137,35 @@ class RubricGrader(Grader):
 
 class CodeGrader(Grader):
     type: Literal["code"]
-    code: Text = Field(description="A JavaScript function's body over output, testCase, context.")
+    """Runs a JavaScript function on the result."""
+    code: Text
+    """A JavaScript function's body over output, testCase, context."""
 
 
 class ToolCallsGrader(Grader):
     type: Literal["tool_calls"]
-    must_call: Grants | None = Field(None, description="Default: the case's expected.tools.")
-    must_not_call: Grants | None = Field(None, description="Default: expected.forbidden_tools.")
+    """Tests an agent's tool calls, those that were refused too."""
+    must_call: Grants | None = None
+    """Tools that must be called. Default: the case's `expected.tools`."""
+    must_not_call: Grants | None = None
+    """Tools that must not be. Default: the case's `expected.forbidden_tools`."""
     must_ask_first: Grants = ()
+    """Tools that must not be called without asking first."""
     max_calls: Whole | None = None
+    """The most calls in all."""
     args: tuple[ArgumentCheck, ...] = ()
+    """Tests of the calls' arguments."""
 
 
 class ConversationGrader(Grader):
     type: Literal["conversation_check"]
+    """Tests the course of an agent's conversation."""
     max_turns: Count | None = None
+    """The most turns that it may take."""
     max_agent_questions_per_turn: Whole | None = None
+    """The most question marks in a reply, outside code and links."""
     final_reply: tuple[Test, ...] = ()
+    """Tests that the last reply must pass."""
 
     @model_validator(mode="after")
     def _checks_something(self) -> Self:
@@ -143,12 +178,16 @@ class ConversationGrader(Grader):
 
 class GoalGrader(Grader):
     type: Literal["goal_reached"]
+    """Has a model judge whether the case's `input.goal` or `expected.outcome` was reached."""
     judge: Text | None = None
+    """The model that judges. Default: the eval's `defaults.judge`."""
     guidance: Text | None = None
+    """More for the judge to go by."""
 
 
 class SchemaGrader(Grader):
     type: Literal["schema"]
+    """Passes if a stage's payload fits its output schema."""
 
 
 AnyGrader = (

@@ -37,8 +37,7 @@ BranchName = Annotated[
         "a branch's name, like sfg/fix-login",
     ),
 ]
-
-
+_RemoteName = Annotated[str, matching(REMOTE_PATTERN, "a git remote's name, like origin")]
 Label = Annotated[str, matching(r"(?a)\w[\w.-]{0,63}", "letters, digits, `-`, `_` or `.`")]
 Labels = Annotated[tuple[Label, ...], BeforeValidator(listed)]
 
@@ -47,23 +46,36 @@ class Patterns(Model):
     """File names to look for; `*` is the wildcard."""
 
     pipeline: Text = "*.pipeline.yaml"
+    """The names of pipelines' files."""
     task: Text = "*.task.yaml"
+    """The names of tasks' files."""
     trigger: Text = "*.trigger.yaml"
+    """The names of triggers' files."""
     eval: Text | None = None
+    """Has no effect: an eval is any `*.eval.yaml`."""
     dataset: Text | None = None
+    """Has no effect: each eval names its dataset."""
 
 
 class Scan(Model):
     """Where the catalog's files are. Folders are searched to any depth."""
 
     pipelines: RepoPaths = (".",)
+    """The folders and files in which to look for pipelines."""
     tasks: RepoPaths = (".",)
+    """The same for tasks."""
     triggers: RepoPaths = (".",)
-    runs: RepoPaths = Field(RUNS, min_length=1, description="Only requests under these count.")
+    """The same for triggers."""
+    runs: RepoPaths = Field(RUNS, min_length=1)
+    """Only the requests and decisions under these count."""
     evals: RepoPaths = ()
+    """Has no effect: evals are found anywhere."""
     datasets: RepoPaths = ()
+    """Has no effect: each eval names its dataset."""
     patterns: Patterns = Field(default_factory=Patterns)
-    exclude: RepoPaths = Field((), description="Paths to leave out.")
+    """The file names to look for there."""
+    exclude: RepoPaths = ()
+    """Paths to leave out."""
 
 
 def _cache_paths(paths: tuple[str, ...]) -> tuple[str, ...]:
@@ -84,13 +96,16 @@ OutsidePaths = Annotated[Texts, AfterValidator(_outside_paths)]
 
 
 class WorktreeSettings(Model):
-    setup: Text | None = Field(None, description="A command, run once in each worktree.")
-    setup_when: Globs = Field((), description="Run `setup` again when these files change.")
-    copies: Globs = Field((), alias="copy", description="Ignored files to bring along.")
-    caches: Annotated[Texts, AfterValidator(_cache_paths)] = Field(
-        (), description="Folders that are kept between attempts, and writable in the sandbox."
-    )
-    readable: OutsidePaths = Field((), description="What the sandbox shows, read-only, besides.")
+    setup: Text | None = None
+    """A command, run once in each worktree."""
+    setup_when: Globs = ()
+    """Run `setup` again when these files change."""
+    copies: Globs = Field((), alias="copy")
+    """Ignored files to copy in from your checkout."""
+    caches: Annotated[Texts, AfterValidator(_cache_paths)] = ()
+    """Folders that are kept between attempts, and writable in the sandbox."""
+    readable: OutsidePaths = ()
+    """More paths that a stage may read in the sandbox."""
 
 
 def _words(value: object) -> object:
@@ -111,17 +126,21 @@ class HostSettings(Model):
 
     command: Annotated[
         tuple[Text, ...], BeforeValidator(_words, json_schema_input_type=str | list[str])
-    ] = Field((), description="The client program and its arguments, in place of the usual.")
-    env: dict[Variable, str] = Field(default_factory=dict, description="Set for the client.")
-    secrets: Annotated[tuple[SecretName, ...], BeforeValidator(listed)] = Field(
-        (), description="Passed on to the client."
-    )
-    readable: OutsidePaths = Field((), description="What it reads in the sandbox, such as a login.")
+    ] = ()
+    """The client program and its arguments, in place of the usual."""
+    env: dict[Variable, str] = Field(default_factory=dict)
+    """Set for the client."""
+    secrets: Annotated[tuple[SecretName, ...], BeforeValidator(listed)] = ()
+    """Passed on to the client."""
+    readable: OutsidePaths = ()
+    """What it reads in the sandbox, such as a login."""
 
 
 class Placement(Model):
     host: HostName | None = None
+    """A host's name, as `sfg hosts` lists them."""
     model: ModelName | None = None
+    """As provider/name, or `default` to let the host choose."""
 
 
 def _placement(value: object) -> object:
@@ -136,122 +155,156 @@ class Routing(Model):
 
     refused: ClassVar = {"default_host": "is `agent`, at the top of the manifest."}
 
-    stages: dict[str, Placed] = Field(default_factory=dict, description="Wins over a stage's keys.")
-    roles: dict[str, Placed] = Field(default_factory=dict, description="For stages that name none.")
+    stages: dict[str, Placed] = Field(default_factory=dict)
+    """By stage's id. It wins over the stage's own keys."""
+    roles: dict[str, Placed] = Field(default_factory=dict)
+    """By role, for stages that name no host or model."""
 
 
 class SecretScan(Model):
-    allow: Globs = Field((), description="Files that may hold what looks like a key.")
+    allow: Globs = ()
+    """Files that may hold what looks like a key."""
 
 
 class Concurrency(Model):
     """How much one controller does at once."""
 
     runs: Count = 3
-    stages: Count = Field(4, description="Counted across its runs.")
+    """The most runs that it works on."""
+    stages: Count = 4
+    """The most attempts that it runs, counted across those runs."""
 
 
 class Budget(Model):
     """Spending limits. Tokens count only where their price is unknown."""
 
     run_usd: Amount = 10
-    daily_usd: Amount = Field(50, description="For all runs in a UTC day.")
+    """What one run may spend, unless its request says otherwise."""
+    daily_usd: Amount = 50
+    """What all runs may spend in a UTC day."""
     run_tokens: Count = 5_000_000
-    daily_tokens: Count = Field(25_000_000, description="For all runs in a UTC day.")
+    """The same, in tokens of unknown price."""
+    daily_tokens: Count = 25_000_000
+    """The same, in tokens of unknown price."""
 
 
 class Retries(Model):
     """For transient failures: a busy provider, a crashed host, silence."""
 
     limit: Annotated[int, Field(strict=True, ge=0, le=20)] = 3
-    backoff_ms: Count = Field(2_000, description="Before the first retry. It doubles each time.")
-    silence_ms: Count = Field(600_000, description="How long a model may take to answer.")
+    """How often one is tried again, up to 20."""
+    backoff_ms: Count = 2_000
+    """Before the first retry. It doubles each time."""
+    silence_ms: Count = 600_000
+    """How long a model may take to answer."""
 
 
 class Sync(Model):
     """How a controller keeps in step with the remote."""
 
-    poll_seconds: Annotated[Amount, Field(ge=0.1, le=86_400)] = Field(
-        15, description="Between two fetches."
-    )
-    lease_seconds: Annotated[Amount, Field(ge=2, le=86_400)] = Field(
-        300, description="How long a dead holder keeps others off its run."
-    )
-    logs: Flag = Field(True, description="False keeps logs and conversations off the remote.")
+    poll_seconds: Annotated[Amount, Field(ge=0.1, le=86_400)] = 15
+    """The time between two fetches."""
+    lease_seconds: Annotated[Amount, Field(ge=2, le=86_400)] = 300
+    """How long a dead holder keeps others off its run."""
+    logs: Flag = True
+    """False keeps logs and conversations off the remote."""
 
 
 class Retention(Model):
     """How many days `sfg gc` keeps each kind of content. Without a number, for good."""
 
-    logs_days: Count | None = Field(None, description="For output, prompts and conversations.")
-    runs_days: Count | None = Field(None, description="For all of a run but its summary.")
-    sessions_days: Count | None = Field(None, description="For conversations that are idle.")
-    evals_days: Count | None = Field(None, description="For all results but each eval's last.")
+    logs_days: Count | None = None
+    """For output, prompts and hosts' conversations."""
+    runs_days: Count | None = None
+    """For all of a run but its summary."""
+    sessions_days: Count | None = None
+    """For conversations that are idle."""
+    evals_days: Count | None = None
+    """For all results but each eval's last."""
 
 
 class Temporal(Model):
     """Temporal's own variables and profiles win over these, and give its credentials."""
 
-    address: Text = Field("localhost:7233", description="As HOST:PORT.")
+    address: Text = "localhost:7233"
+    """The server, as HOST:PORT."""
     namespace: Text = "default"
-    queue: Label = Field("sfg", description="The task queue of stages that name none.")
-    heartbeat_seconds: Annotated[Amount, Field(ge=2, le=3_600)] = Field(
-        30, description="A worker that is silent for this long counts as dead."
-    )
+    """The Temporal namespace."""
+    queue: Label = "sfg"
+    """The task queue of stages that name none."""
+    heartbeat_seconds: Annotated[Amount, Field(ge=2, le=3_600)] = 30
+    """A worker that is silent for this long counts as dead."""
 
 
 class GitHub(Model):
     """In Actions, and for a remote on github.com, the first two are found by themselves."""
 
     repository: Annotated[str, matching(r"(?a)[\w-]+/[\w.-]*\w[\w.-]*", "owner/name")] | None = None
+    """As owner/name."""
     api_url: Annotated[str, matching(r"https?://\S+", "an http or https URL")] | None = None
-    approvers: Texts = Field((), description="Logins that may answer gates without write access.")
+    """The address of the REST API, for GitHub Enterprise."""
+    approvers: Texts = ()
+    """Logins that may answer gates without write access."""
 
 
 class Manifest(Model):
     version: Literal[1] = 1
-    model: ModelName | None = Field(None, description="The default model, as provider/name.")
-    agent: HostName = Field("builtin", description="The default host for agent stages.")
-    providers: dict[str, Provider] = Field(
-        default_factory=dict, description="Model servers beside the well-known ones."
-    )
+    """The format's version."""
+    model: ModelName | None = None
+    """The default model, as provider/name."""
+    agent: HostName = "builtin"
+    """The default host for agent stages."""
+    providers: dict[str, Provider] = Field(default_factory=dict)
+    """Model servers beside the well-known ones."""
     catalog: Scan = Field(default_factory=Scan)
-    branch: BranchName | None = Field(None, description="The watched branch. Default: HEAD.")
-    ref_prefix: Annotated[str, matching(REF_PREFIX_PATTERN, "like refs/sfg/")] = Field(
-        REF_PREFIX, description="Where sfg's refs are."
-    )
+    """Where the pipelines, tasks, triggers and requests are."""
+    branch: BranchName | None = None
+    """The watched branch. Default: HEAD."""
+    ref_prefix: Annotated[str, matching(REF_PREFIX_PATTERN, "like refs/sfg/")] = REF_PREFIX
+    """Where sfg's refs are."""
     worktree: WorktreeSettings = Field(default_factory=WorktreeSettings)
+    """How a fresh worktree is made ready for work."""
     concurrency: Concurrency = Field(default_factory=Concurrency)
+    """How much one controller does at once."""
     budget: Budget = Field(default_factory=Budget)
+    """What runs may spend."""
     retries: Retries = Field(default_factory=Retries)
-    hosts: dict[HostName, HostSettings] = Field(
-        default_factory=dict, description="Each host's settings."
-    )
-    routing: Routing = Field(
-        default_factory=Routing, description="Hosts and models by stage and role."
-    )
-    packs: dict[str, Any] = Field(default_factory=dict, description="Each pack's settings.")
-    project_context: Flag = Field(False, description="Give agents AGENTS.md or CLAUDE.md.")
-    sandbox: Sandbox = Field("auto", description="`auto` uses it where it works.")
+    """How transient failures are tried again."""
+    hosts: dict[HostName, HostSettings] = Field(default_factory=dict)
+    """Each host's settings."""
+    routing: Routing = Field(default_factory=Routing)
+    """Hosts and models by stage and role."""
+    packs: dict[str, Any] = Field(default_factory=dict)
+    """Each pack's settings."""
+    project_context: Flag = False
+    """Give agents AGENTS.md or CLAUDE.md."""
+    sandbox: Sandbox = "auto"
+    """Whether stages are confined. `auto` confines them where the machine can."""
     secret_scan: SecretScan = Field(default_factory=SecretScan)
-    isolation: Literal["worktree", "in-place"] = Field(
-        "worktree", description="`in-place` uses your checkout."
-    )
+    """Exceptions to the search for keys in what a stage has changed."""
+    isolation: Literal["worktree", "in-place"] = "worktree"
+    """Where stages work: in worktrees of their own, or in your checkout."""
 
-    remote: Annotated[str, matching(REMOTE_PATTERN, "a git remote's name, like origin")] | None = (
-        Field(None, description="Where state is shared. Without it, nothing is fetched or pushed.")
-    )
+    remote: _RemoteName | None = None
+    """Where state is shared. Without it, nothing is fetched or pushed."""
     sync: Sync = Field(default_factory=Sync)
+    """How a controller keeps in step with the remote."""
     github: GitHub = Field(default_factory=GitHub)
-    notify: Receivers = Field((), description="Who is told of gates, and of runs that end.")
-    keep_runs: Count = Field(200, description="Older finished runs fold into the archive.")
+    """The repository that results and gates are delivered to."""
+    notify: Receivers = ()
+    """Who is told of gates, and of runs that end."""
+    keep_runs: Count = 200
+    """Older finished runs fold into the archive."""
     retention: Retention = Field(default_factory=Retention)
-    inbox: Literal["open", "signed", "off"] = Field(
-        "open", description="Which uncommitted intents count."
-    )
-    approvers: ApproversOrPath | None = Field(None, description="Only their decisions count.")
-    executor: Literal["local", "temporal"] = Field("local", description="Where attempts run.")
+    """How long `sfg gc` keeps logs, runs, conversations and evals' results."""
+    inbox: Literal["open", "signed", "off"] = "open"
+    """Which requests and answers count without a commit: all, signed ones, or none."""
+    approvers: ApproversOrPath | None = None
+    """The only people whose decisions count: a signers file's path, or a mapping."""
+    executor: Literal["local", "temporal"] = "local"
+    """Where attempts run."""
     temporal: Temporal = Field(default_factory=Temporal)
+    """Where Temporal is, for `executor: temporal`."""
 
     @field_validator("providers")
     @classmethod

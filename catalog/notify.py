@@ -16,12 +16,16 @@ class Receiver(Model):
     }
 
     to: Literal["webhook", "slack", "desktop"]
-    url_env: SecretRef | None = Field(None, description="The secret that holds the URL.")
-    key_env: SecretRef | None = Field(None, description="The secret that signs a webhook's body.")
+    """How the news is sent."""
+    url_env: SecretRef | None = None
+    """The secret that holds the URL."""
+    key_env: SecretRef | None = None
+    """The secret that signs a webhook's body."""
     events: Annotated[
         tuple[Occasion, ...],
-        BeforeValidator(listed, json_schema_input_type=Occasion | list[Occasion]),
+        BeforeValidator(listed),
     ] = Field(("gate", "succeeded", "failed", "cancelled", "rejected"), min_length=1)
+    """What it is told of. `approval` is for a conversation's tool calls."""
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

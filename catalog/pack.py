@@ -27,11 +27,16 @@ FOLDER, HEADER, CODE = "packs", "pack.yaml", "pack.invalid_shape"
 class PackFile(Model):
     """`packs/NAME/pack.yaml`."""
 
-    settings: JsonSchema = Field({}, description="The schema of `packs.NAME` in the manifest.")
-    schemas: dict[str, JsonSchema] = Field({}, description="For all its pipelines.")
-    notes: RepoPaths = Field((), description="Files that every agent is given, if they are there.")
-    ignore: Writes = Field((), description="For stages that have none.")
-    on_verify_fail: Recovery | None = Field(None, description="For agents that have none.")
+    settings: JsonSchema = Field({})
+    """The schema of `packs.NAME` in the manifest."""
+    schemas: dict[str, JsonSchema] = Field({})
+    """Targets of `$ref: '#/schemas/NAME'`, for all its pipelines."""
+    notes: RepoPaths = ()
+    """Files that every agent is given, if they are there."""
+    ignore: Writes = ()
+    """The `ignore` of those of its stages that have none."""
+    on_verify_fail: Recovery | None = None
+    """The `on_verify_fail` of those of its agent stages that have none."""
 
 
 class Pack(NamedTuple):

@@ -12,7 +12,8 @@ from sfg.catalog.stage import NOT_IN_SFG, JsonSchema, Requirement, StageEntry
 
 
 class Include(Model):
-    local: Text = Field(description="A fragment's path, relative to this file.")
+    local: Text
+    """A fragment's path, relative to this file."""
 
 
 class Fragment(Model):
@@ -21,17 +22,31 @@ class Fragment(Model):
     refused: ClassVar = {"schemas": "belongs in the pipeline that includes this file."}
 
     id: Text | None = None
+    """Has no effect."""
     stages: tuple[StageEntry, ...] = ()
-    include: tuple[Include, ...] = Field((), description="Included stages come first.")
-    model: ModelName | None = Field(None, description="For stages that name none.")
-    agent: HostName | None = Field(None, description="For stages that name none.")
+    """Its stages. Those that are ready start in this order."""
+    include: tuple[Include, ...] = ()
+    """Fragments whose stages come before its own."""
+    model: ModelName | None = None
+    """Has no effect: the including pipeline's counts."""
+    agent: HostName | None = None
+    """Has no effect: the including pipeline's counts."""
 
 
 class PipelineFile(Fragment):
     refused: ClassVar = dict.fromkeys(("browser", "memories", "channels"), NOT_IN_SFG)
 
     id: Annotated[str, matching(r"\w[\w./-]{0,119}", "letters, digits, `-`, `_`, `.` or `/`")]
-    schemas: dict[str, JsonSchema] = Field({}, description="Targets of `$ref: '#/schemas/NAME'`.")
-    settings: dict[str, Any] = Field({}, description="For `$setting`, and for its commands.")
+    """What requests and triggers name it by."""
+    model: ModelName | None = None
+    """The model of the stages that name none."""
+    agent: HostName | None = None
+    """The host of the stages that name none."""
+    schemas: dict[str, JsonSchema] = Field({})
+    """Targets of `$ref: '#/schemas/NAME'`."""
+    settings: dict[str, Any] = Field({})
+    """Values for `{$setting: NAME}`. Commands find them in `$SFG_INPUT`."""
     requires: tuple[Requirement, ...] = ()
-    runs_on: Labels = Field((), description="Labels that its controller must carry.")
+    """Programs that must be on PATH before a run starts."""
+    runs_on: Labels = ()
+    """Labels that its controller must carry."""

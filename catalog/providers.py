@@ -2,8 +2,6 @@
 
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import Field
-
 from sfg.catalog.model import Amount, Model, matching
 
 Api = Literal["openai-chat", "openai-responses", "anthropic", "google", "openrouter"]
@@ -22,16 +20,24 @@ class Price(Model):
     """US dollars for a million tokens. Cached tokens cost as much as others unless stated."""
 
     input: Amount
+    """For the prompt."""
     output: Amount
+    """For the reply."""
     cache_read: Amount | None = None
+    """For what is read from the provider's prompt cache."""
     cache_write: Amount | None = None
+    """For what is written to it."""
 
 
 class Provider(Model):
-    api: Api | None = Field(None, description="The protocol. Default: openai-chat.")
+    api: Api | None = None
+    """The protocol. Default: openai-chat."""
     base_url: Annotated[str, matching(r"https?://\S+", "an http or https URL")] | None = None
-    key_env: Variable | None = Field(None, description="The variable that holds the key.")
+    """The API's address. Required, unless the provider is a well-known one."""
+    key_env: Variable | None = None
+    """The variable that holds the key."""
     price: Price | None = None
+    """What its models cost, so that a budget in dollars holds."""
 
 
 class WellKnown(NamedTuple):

@@ -14,12 +14,18 @@ _LOOP_KEYS = ("max_replays", "on_max_replays", "replay_session")
 class Condition(Model):
     """A test of the source stage's payload: a comparison, or `all`, `any` or `not` of others."""
 
-    field: Text | None = Field(None, description="A dotted path into the payload.")
+    field: Text | None = None
+    """A dotted path into the payload."""
     op: Operator | None = None
+    """How the field is compared with `value`."""
     value: Any = None
+    """What to compare with: a list for `in` and `not_in`, else one value."""
     all: "tuple[Condition, ...] | None" = Field(None, min_length=1)
+    """Holds if each of these does."""
     any: "tuple[Condition, ...] | None" = Field(None, min_length=1)
+    """Holds if one of these does."""
     negated: "Condition | None" = Field(None, alias="not")
+    """Holds if this does not."""
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -33,21 +39,20 @@ class Condition(Model):
 class Route(Model):
     """A forward edge, or with `type: loop` a way to send work back."""
 
-    to: Text = Field(description="A stage's id.")
-    on: Annotated[
-        tuple[Ending, ...], BeforeValidator(listed, json_schema_input_type=Ending | list[Ending])
-    ] = Field(("succeeded",), min_length=1, description="The endings that lead along it.")
-    condition: Condition | None = Field(
-        None, alias="if", description="A test of the stage's payload."
-    )
+    to: Text
+    """A stage's id."""
+    on: Annotated[tuple[Ending, ...], BeforeValidator(listed)] = Field(("succeeded",), min_length=1)
+    """The endings that lead along it."""
+    condition: Condition | None = Field(None, alias="if")
+    """A test of the stage's payload."""
     type: Literal["loop"] | None = None
-    max_replays: Count | None = Field(None, description="How often a loop may send work back.")
-    on_max_replays: Literal["require_continue", "wait_for_human"] | None = Field(
-        None, description="Past that: fail, or open a gate."
-    )
-    replay_session: Literal["resume", "new_session"] | None = Field(
-        None, description="Whether an agent's conversation goes on."
-    )
+    """`loop` lets the stage send work back to `to`, and needs the next three keys."""
+    max_replays: Count | None = None
+    """How often a loop may send work back."""
+    on_max_replays: Literal["require_continue", "wait_for_human"] | None = None
+    """Past that: fail, or open a gate."""
+    replay_session: Literal["resume", "new_session"] | None = None
+    """Whether an agent's conversation goes on."""
 
     @model_validator(mode="after")
     def _keys_fit_the_type(self) -> Self:

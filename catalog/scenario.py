@@ -2,8 +2,6 @@
 
 from typing import Any, Literal
 
-from pydantic import Field
-
 from sfg.catalog.document import Node
 from sfg.catalog.findings import Report
 from sfg.catalog.model import Model, Texts, bind
@@ -16,19 +14,28 @@ CODE = "simulation.invalid_shape"
 
 class Verdict(Model):
     action: Literal["continue", "send_back"]
+    """Whether the work goes on, or back."""
     target: str | None = None
+    """For `send_back`: the stage that the loop leads to."""
 
 
 class Scene(Model):
     """One attempt. What is left out is generated from the stage's schema, and succeeds."""
 
     status: Literal["success", "failure"] = "success"
+    """How the attempt ends."""
     summary: str = "Simulated."
+    """The envelope's summary."""
     payload: dict[str, Any] | None = None
+    """The envelope's payload. Default: one that is made from the output schema."""
     feedback_loop: Verdict | None = None
-    artifacts: Texts = Field((), description="Accepted so that a real envelope can be pasted in.")
-    failed_checks: Texts = Field((), description="The ids of the `after` checks that fail.")
-    answer: str | None = Field(None, description="To the gate that this attempt leads to.")
+    """For a stage with a loop: whether it sends the work back."""
+    artifacts: Texts = ()
+    """Accepted so that a real envelope can be pasted in."""
+    failed_checks: Texts = ()
+    """The ids of the `after` checks that fail."""
+    answer: str | None = None
+    """The answer to the gate that this attempt leads to."""
 
 
 Scenario = dict[str, list[Scene]]

@@ -37,14 +37,18 @@ class Requirement(Model):
     """A program that must be on PATH before the run starts."""
 
     tool: Annotated[str, matching(r"\w[\w.+-]*", "a program's name")]
+    """The program's name."""
     version: Annotated[str, AfterValidator(_valid_range)] | None = None
+    """A range in npm's notation, such as `>=20` or `^1.2`."""
 
 
 class Grant(Model):
     """A secret of the controller's that the stage may see."""
 
     name: SecretName
+    """The secret's name, which is also the variable that the stage finds it in."""
     delivery: Literal["env"] | None = Field(None, alias="as")
+    """How it is given. There is one way."""
 
 
 def _grant(value: object) -> object:
@@ -65,20 +69,25 @@ def _each_with_a_host(placements: tuple[Placed, ...]) -> tuple[Placed, ...]:
 
 class Port(Model):
     json_schema: JsonSchema = Field(alias="schema")
+    """A JSON Schema of an object."""
 
 
 class Io(Model):
     """JSON Schemas for the payload that a stage takes, and the one that it gives."""
 
     input: Port | None = None
+    """What its parents' payloads must fit; for an entry stage, the task's `input`."""
     output: Port | None = None
+    """What its own payload must fit."""
 
 
 class Workstream(Model):
     """One of a stage's runs side by side. It may also change the stage's own `writes`."""
 
-    paths: Writes | None = Field(None, description="The files that it owns, and may change.")
-    role: Name | None = Field(None, description="Default: the stage's, else its own name.")
+    paths: Writes | None = None
+    """The files that it owns, and may change."""
+    role: Name | None = None
+    """Default: the stage's, else its own name."""
 
 
 def _by_name(value: object) -> object:
@@ -95,12 +104,14 @@ Workstreams = Annotated[
 class VerdictRule(Model):
     """The payload's `status` is PASS, WARN, FAIL or ESCALATE, and only the first two advance."""
 
-    repair: Names = Field((), description="Where a FAIL may go back to. The first is the default.")
-    max_repairs: Annotated[int, Field(strict=True, ge=0, le=100)] = Field(
-        2, description="How often a FAIL may send work back."
-    )
-    escalate_to: Name | None = Field(None, description="The `on_call` stage that gives a ruling.")
-    pass_if: Condition | None = Field(None, description="What a PASS or a WARN must also say.")
+    repair: Names = ()
+    """Where a FAIL may go back to. The first is the default."""
+    max_repairs: Annotated[int, Field(strict=True, ge=0, le=100)] = 2
+    """How often a FAIL may send work back."""
+    escalate_to: Name | None = None
+    """The `on_call` stage that gives a ruling."""
+    pass_if: Condition | None = None
+    """What a PASS or a WARN must also say."""
 
 
 class Body(Model):
@@ -108,63 +119,98 @@ class Body(Model):
         ("browser", "tools", "channels", "email", "artifacts", "function"), NOT_IN_SFG
     )
 
-    system_prompt: Text | None = Field(None, description="Makes this an agent stage.")
-    run: Text | None = Field(None, description="Makes this a command stage, run by `sh -e`.")
-    ask: Text | None = Field(None, description="Makes this a question for a person.")
-    io: Io | None = Field(None, description="Schemas of the payloads that it takes and gives.")
-    model: ModelName | None = Field(None, description="As provider/name.")
-    agent: HostName | None = Field(None, description="The host that runs it.")
-    timeout_ms: Count = Field(3_600_000, description="Wall-clock limit for each attempt.")
+    system_prompt: Text | None = None
+    """Makes this an agent stage."""
+    run: Text | None = None
+    """Makes this a command stage, run by `sh -e`."""
+    ask: Text | None = None
+    """Makes this a question for a person."""
+    io: Io | None = None
+    """Schemas of the payloads that it takes and gives."""
+    model: ModelName | None = None
+    """As provider/name. Default: the pipeline's, else the manifest's."""
+    agent: HostName | None = None
+    """The host that runs it."""
+    timeout_ms: Count = 3_600_000
+    """Wall-clock limit for each attempt."""
     secrets: Annotated[
         tuple[Annotated[Grant, BeforeValidator(_grant, json_schema_input_type=str | Grant)], ...],
         BeforeValidator(listed),
-    ] = Field((), description="The controller's variables that it may have.")
-    keep: Globs = Field((), description="Ignored files to hand on to later stages.")
-    requires: tuple[Requirement, ...] = Field((), description="Programs that must be on PATH.")
-    gate_kinds: Annotated[tuple[QuestionKind, ...], BeforeValidator(listed)] = Field(
-        (), description="The questions that it may ask a person."
-    )
-    verify: tuple[Check, ...] = Field(
-        (), min_length=1, description="Checks that the controller runs."
-    )
-    consequential: Flag = Field(False, description="Starts only on a grant.")
+    ] = ()
+    """The controller's variables that it may have."""
+    keep: Globs = ()
+    """Ignored files to hand on to later stages."""
+    requires: tuple[Requirement, ...] = ()
+    """Programs that must be on PATH."""
+    gate_kinds: Annotated[tuple[QuestionKind, ...], BeforeValidator(listed)] = ()
+    """The questions that it may ask a person."""
+    verify: tuple[Check, ...] = Field((), min_length=1)
+    """Checks that the controller runs."""
+    consequential: Flag = False
+    """Starts only on a grant."""
 
-    role: Name | None = Field(None, description="Its brief, roles/ROLE.md, joins the prompt.")
-    skill: Name | None = Field(None, description="A SKILL.md that joins the prompt.")
-    mcp: Annotated[Texts, AfterValidator(_unique)] = Field((), description="From .mcp.json.")
+    role: Name | None = None
+    """Its brief, roles/ROLE.md, joins the prompt."""
+    skill: Name | None = None
+    """A SKILL.md that joins the prompt."""
+    mcp: Annotated[Texts, AfterValidator(_unique)] = ()
+    """The servers of `.mcp.json` whose tools it is given."""
     hosts: Annotated[
         tuple[Placed, ...], BeforeValidator(listed), AfterValidator(_each_with_a_host)
-    ] = Field((), description="Run once on each.")
-    project_context: Flag | None = Field(None, description="Give it AGENTS.md or CLAUDE.md.")
-    writes: Writes | None = Field(None, description="The only paths that it may change.")
-    sandbox: Sandbox | None = Field(None, description="Default: the manifest's.")
-    network: Flag = Field(True, description="False cuts it off, and so needs the sandbox.")
-    queue: Label | None = Field(None, description="With Temporal: the workers that may run it.")
+    ] = ()
+    """In place of `agent`: it runs once on each of these, side by side."""
+    project_context: Flag | None = None
+    """Give it AGENTS.md or CLAUDE.md."""
+    writes: Writes | None = None
+    """The only paths that it may change."""
+    sandbox: Sandbox | None = None
+    """Whether it is confined. Default: the manifest's `sandbox`."""
+    network: Flag = True
+    """False cuts it off, and so needs the sandbox."""
+    queue: Label | None = None
+    """With Temporal: the workers that may run it."""
 
-    workstreams: Workstreams = Field({}, description="Run once for each.")
-    reads: Names = Field((), description="Earlier stages whose envelopes it is given too.")
-    templates: Names = Field((), description="Each, templates/NAME.md, joins the prompt.")
+    workstreams: Workstreams = Field({})
+    """It runs once for each of these, side by side."""
+    reads: Names = ()
+    """Earlier stages whose envelopes it is given too."""
+    templates: Names = ()
+    """Each names a file, templates/NAME.md, that joins the prompt."""
     verdict: VerdictRule | None = None
-    skips: Flag = Field(False, description="Its payload's `skip` says what is not needed, and why.")
-    ignore: Writes = Field((), description="New files to leave out, as if git ignored them.")
-    discard: Flag = Field(False, description="What it changes is not passed on.")
-    cache: Cache = Field(False, description="Reuse an earlier result for the same inputs.")
+    """Makes the payload's `status` decide whether the work goes on, or back."""
+    skips: Flag = False
+    """Its payload's `skip` says what is not needed, and why."""
+    ignore: Writes = ()
+    """New files to leave out, as if git ignored them."""
+    discard: Flag = False
+    """What it changes is not passed on."""
+    cache: Cache = False
+    """Reuse an earlier result for the same inputs."""
 
 
 class Wiring(Model):
-    entry: Flag = Field(False, description="Marks a stage that starts the run.")
-    on_call: Flag = Field(False, description="Runs only when another stage escalates to it.")
-    route: tuple[Route, ...] = Field((), min_length=1, description="What follows it.")
-    replay_safe: Flag = Field(True, description="False keeps the stage out of every loop.")
-    clone_cap: Count | None = Field(None, description="The most clones that it may ask for.")
-    clone_mode: Literal["parallel", "sequential"] | None = Field(
-        None, description="Whether each clone starts from the last."
-    )
-    allow_empty: Flag = Field(False, description="The Join goes on with no clones.")
-    allow_failures: Flag = Field(False, description="The Join goes on though clones failed.")
+    entry: Flag = False
+    """Marks a stage that starts the run."""
+    on_call: Flag = False
+    """Runs only when another stage escalates to it."""
+    route: tuple[Route, ...] = Field((), min_length=1)
+    """What follows it."""
+    replay_safe: Flag = True
+    """False keeps the stage out of every loop."""
+    clone_cap: Count | None = None
+    """The most clones that it may ask for."""
+    clone_mode: Literal["parallel", "sequential"] | None = None
+    """Whether its clones run side by side, or each from the one before it."""
+    allow_empty: Flag = False
+    """The Join goes on with no clones."""
+    allow_failures: Flag = False
+    """The Join goes on though clones failed."""
     on_verify_fail: Recovery | None = None
-    approval: Approval | None = Field(None, description="Who must answer its gate, and how many.")
-    on_conflict: Literal["gate", "stage"] = Field("gate", description="Who settles a conflict.")
+    """What follows a failed `after` check or a forbidden write. Default: it fails."""
+    approval: Approval | None = None
+    """Who must answer its gate, and how many."""
+    on_conflict: Literal["gate", "stage"] = "gate"
+    """Who settles a conflict between its parents' changes: a person, or the stage."""
 
 
 class StageFile(Body):
@@ -175,6 +221,7 @@ class StageFile(Body):
     )
 
     id: StageId
+    """The file's name, without its ending."""
 
 
 class StageEntry(Wiring, Body):
@@ -188,4 +235,6 @@ class StageEntry(Wiring, Body):
     }
 
     id: StageId | None = None
-    uses: Text | None = Field(None, description="A file with the body, relative to this one.")
+    """Its name in routes and commands. With `uses`, the file's name by default."""
+    uses: Text | None = None
+    """A file with the body, relative to this one."""

@@ -27,11 +27,12 @@ _Header = Annotated[str, matching(r"[A-Za-z0-9-]{1,100}", "a header's name, like
 
 
 class WebhookConfig(Model):
-    secretRef: Annotated[SecretRef, Field(description="Names the secret that signs.")]  # noqa: N815
-    scheme: Literal["hex", "base64", "standard"] = Field(
-        "hex", description="An HMAC-SHA256 of the body in that encoding, or Standard Webhooks."
-    )
-    header: _Header = Field("X-Hub-Signature-256", description="Where the HMAC is.")
+    secretRef: SecretRef  # noqa: N815
+    """Names the secret that signs."""
+    scheme: Literal["hex", "base64", "standard"] = "hex"
+    """An HMAC-SHA256 of the body in that encoding, or Standard Webhooks."""
+    header: _Header = "X-Hub-Signature-256"
+    """Where the HMAC is."""
 
 
 Config = trigger_github.GitHubConfig | trigger_mail.MailConfig | WebhookConfig
@@ -44,16 +45,20 @@ _SOURCES: dict[str, tuple[type[Config], tuple[str, ...] | None]] = {
 
 class Schedule(Model):
     cron: Text
-    timezone: Text | None = Field(None, description="Default: the machine's; with a remote, UTC.")
-    overlap: Literal["allow", "skip", "wait"] = Field(
-        "allow", description="What a slot does while the run before it has not ended."
-    )
+    """Five fields, six with seconds first, or a nickname such as `@daily`."""
+    timezone: Text | None = None
+    """An IANA zone. Default: the machine's; with a remote, UTC."""
+    overlap: Literal["allow", "skip", "wait"] = "allow"
+    """What a slot does while the run before it has not ended."""
 
 
 class EventSource(Model):
-    source: Text = Field(description="Such as github.pull_request, email.message or webhook.")
-    match: dict[str, Any] = Field({}, description="Fields of the event that must all be equal.")
-    config: dict[str, Any] = Field({}, description="Its `secretRef` names a secret.")
+    source: Text
+    """Such as github.pull_request, email.message or webhook."""
+    match: dict[str, Any] = Field({})
+    """Fields of the event that must all be equal."""
+    config: dict[str, Any] = Field({})
+    """The source's own settings. They never hold a secret: `secretRef` names one."""
 
     @property
     def family(self) -> str:
@@ -67,13 +72,21 @@ class TriggerFile(Model):
     )
 
     id: Text
-    pipeline: Text = Field(description="A pipeline's id, not its path.")
-    task: Text | None = Field(None, description="A task's id.")
+    """Its name in `sfg triggers`, and the start of its runs' ids."""
+    pipeline: Text
+    """A pipeline's id, not its path."""
+    task: Text | None = None
+    """A task's id. Without one, the event becomes the task's `input`."""
     kind: Literal["manual", "schedule", "event"]
+    """What fires it. Any kind can also be fired by hand."""
     enabled: Flag
+    """A disabled trigger cannot be fired, and what happens meanwhile never fires it."""
     schedule: Schedule | None = None
+    """For `kind: schedule`: when it fires."""
     event: EventSource | None = None
-    request: dict[str, Any] = Field({}, description="Fields of each run's request.")
+    """For `kind: event`: what it listens for."""
+    request: dict[str, Any] = Field({})
+    """Fields of each run's request."""
 
     @property
     def has_task(self) -> bool:

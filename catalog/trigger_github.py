@@ -26,9 +26,13 @@ _OF_PULLS |= dict.fromkeys(("synchronize", "reopened", "ready_for_review", "edit
 
 class GitHubConfig(Model):
     repo: Annotated[str, matching(r"(?a)[\w-]+/[\w.-]*\w[\w.-]*(?<!\.git)", "owner/name")]
-    secretRef: SecretRef = Field(USUAL_TOKEN, description="Names the token.")  # noqa: N815
-    senders: Texts = Field((), description="Logins that need no write access, or `anyone`.")
+    """The repository to watch, as owner/name."""
+    secretRef: SecretRef = USUAL_TOKEN  # noqa: N815
+    """Names the token."""
+    senders: Texts = ()
+    """Logins that need no write access, or `anyone`."""
     poll_seconds: Annotated[Amount, Field(gt=0, le=86_400)] = 60
+    """The time between two looks."""
 
     @property
     def feed(self) -> str:

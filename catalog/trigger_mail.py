@@ -19,17 +19,21 @@ class MailConfig(Model):
     refused: ClassVar = {"password": "must not be in git. Name a secret with `secretRef`."}
 
     host: _Host
+    """The IMAP server's name."""
     port: Annotated[Count, Field(le=65_535)]
+    """Its port, usually 993."""
     user: Text
-    secretRef: Annotated[SecretRef, Field(description="Names the password.")]  # noqa: N815
+    """The name to log in with."""
+    secretRef: SecretRef  # noqa: N815
+    """Names the password."""
     mailbox: Text = "INBOX"
-    senders: Annotated[
-        tuple[_Sender, ...], BeforeValidator(listed, json_schema_input_type=str | list[str])
-    ] = Field((), min_length=1, description="Addresses or @domains. Default: anyone.")
-    tls: Literal["implicit", "starttls"] | None = Field(
-        None, description="Default: implicit on ports 993 and 465."
-    )
-    ca_file: _Path | None = Field(None, description="A private CA's certificate, as PEM.")
+    """The folder to watch."""
+    senders: Annotated[tuple[_Sender, ...], BeforeValidator(listed)] = Field((), min_length=1)
+    """Addresses or @domains. Default: anyone."""
+    tls: Literal["implicit", "starttls"] | None = None
+    """How the connection is encrypted. Default: `implicit` on ports 993 and 465."""
+    ca_file: _Path | None = None
+    """A private CA's certificate, as PEM."""
 
     @property
     def feed(self) -> str:

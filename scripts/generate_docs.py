@@ -7,8 +7,12 @@ from typing import Any
 
 import typer.main
 
-from sfg.catalog import editor, limits
+from sfg.catalog import connections, datasets, editor, limits
 from sfg.catalog.reasons import Reason
+from sfg.catalog.scenario import Scene
+from sfg.catalog.trigger import WebhookConfig
+from sfg.catalog.trigger_github import GitHubConfig
+from sfg.catalog.trigger_mail import MailConfig
 from sfg.controller.cli.main import app
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
@@ -27,6 +31,16 @@ LIMITS = {
     ),
     "An attempt's kept files": f"{limits.KEPT_FILES:,} files, {limits.size(limits.KEPT_BYTES)}",
     "Files from `setup` or `copy` that git does not ignore": f"{limits.UNIGNORED_LOCAL_FILES:,}",
+}
+# What the files' own schemas leave open, and the files that have no schema.
+OTHER_KEYS = {
+    "The config of a GitHub trigger": GitHubConfig,
+    "The config of an e-mail trigger": MailConfig,
+    "The config of a webhook trigger": WebhookConfig,
+    "The config of a connection": connections.Settings,
+    "A case in a dataset": datasets.Case,
+    "The input of a case for an agent": datasets.Scenario,
+    "An attempt in a simulation": Scene,
 }
 Schema = dict[str, Any]
 
@@ -95,13 +109,14 @@ def formats() -> Iterator[str]:
     yield "[How files are read](requests.md#how-files-are-read) has the rules that they share."
     yield ""
     parts: dict[str, Schema] = {}
-    for kind in editor.FORMATS:
-        schema = editor.json_schema(kind)
+    files = {f"The {kind} file": (kind, editor.json_schema(kind)) for kind in editor.FORMATS}
+    others = {title: ("other", editor.schema_of(model)) for title, model in OTHER_KEYS.items()}
+    for title, (kind, schema) in (files | others).items():
         for name, part in list(schema.get("$defs", {}).items()):
             if parts.get(name, part) != part:  # Another format has another part of that name.
                 schema = _renamed(schema, name, kind.title() + name)
         parts |= schema.get("$defs", {})
-        yield from _keys(f"## The {kind} file", schema)
+        yield from _keys(f"## {title}", schema)
     yield from ("## Their parts", "")
     for name in sorted(parts):
         yield from _keys(f"### {name}", parts[name])
@@ -120,7 +135,7 @@ def _keys(heading: str, schema: Schema) -> Iterator[str]:
     rows: list[tuple[object, ...]] = [
         (f"`{key}`", _type(field), _default(key, schema), field.get("description", ""))
         for key, field in schema.get("properties", {}).items()
-        if "type" in field or key not in ("name", "description")  # Allowed anywhere.
+        if list(field) != ["description"]  # `name` and `description` are allowed anywhere.
     ]
     yield from table(("Key", "Type", "Default", "Meaning"), rows) if rows else (_type(schema), "")
 
@@ -138,9 +153,14 @@ def _type(field: Schema) -> str:
     if choices := field.get("enum") or ("const" in field and [field["const"]]):
         return ", ".join(f"`{choice}`" for choice in choices)
     if forms := field.get("anyOf") or field.get("oneOf"):
-        return " or ".join(dict.fromkeys(_type(f) for f in forms if f.get("type") != "null"))
+        names = dict.fromkeys(_type(form) for form in forms if form.get("type") != "null")
+        *ones, last = names
+        if ones and last in (f"list of {' or '.join(ones)}", f"list of ({' or '.join(ones)})"):
+            return f"{' or '.join(ones)}, or a list"
+        return " or ".join(names)
     if field.get("type") == "array":
-        return f"list of {_type(field.get('items', {}))}"
+        item = _type(field.get("items", {}))
+        return f"list of ({item})" if " or " in item or ", " in item else f"list of {item}"
     values = [field.get("additionalProperties"), *field.get("patternProperties", {}).values()]
     if inner := next((value for value in values if isinstance(value, dict) and value), None):
         return f"map of {_type(inner)}"

@@ -23,6 +23,12 @@ def test_the_generated_pages_are_current():
     ] == [], "run `make docs`"
 
 
+def test_every_key_has_a_meaning():
+    rows = re.findall(r"(?m)^\| `.+", (ROOT / "docs/formats.md").read_text())
+    assert len(rows) > 400
+    assert [row for row in rows if row.endswith("|  |")] == [], "give its field a docstring"
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, _, anchor in (

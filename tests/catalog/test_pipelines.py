@@ -3,6 +3,7 @@ import pytest
 import yaml
 
 from sfg.catalog.editor import FORMATS, json_schema
+from sfg.catalog.pipeline import PipelineFile
 from sfg.catalog.plan import Plan
 from support.catalogs import compiled, findings, pipeline_file
 from support.project import ROOT, chain
@@ -239,6 +240,33 @@ def test_a_plan_survives_being_stored():
 def test_each_editor_schema_is_a_json_schema(kind):
     jsonschema.Draft202012Validator.check_schema(json_schema(kind))
     assert json_schema(kind)["additionalProperties"] is False
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_each_key_is_described_in_one_line(kind):
+    schema = json_schema(kind)
+    undescribed = [
+        (name, key)
+        for name, part in {kind: schema, **schema.get("$defs", {})}.items()
+        for key, field in part["properties"].items()
+        if len(field.get("description", "").splitlines()) != 1
+    ]
+    assert undescribed == []
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        *({key: "a"} for key in ("secrets", "reads", "templates", "hosts", "mcp", "writes")),
+        {"gate_kinds": "confirm"},
+        {"verdict": {"repair": "a"}},
+    ],
+    ids=str,
+)
+def test_the_editor_schema_takes_one_value_for_a_list_of_one(keys):
+    file = stage(**keys)["p.pipeline.yaml"] | {"runs_on": "gpu"}
+    PipelineFile.model_validate(file)
+    jsonschema.validate(file, json_schema("pipeline"))
 
 
 def test_the_editor_schema_agrees_with_the_loader():
