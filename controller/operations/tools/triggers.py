@@ -9,6 +9,7 @@ from sfg.catalog.catalog import Catalog
 from sfg.catalog.document import Node
 from sfg.catalog.errors import NotFoundError, SfgError
 from sfg.catalog.findings import Report
+from sfg.catalog.switching import switched
 from sfg.catalog.trigger import Declared, check_trigger
 from sfg.controller.agents.caller import Caller
 from sfg.controller.engine.intake import Intake
@@ -99,15 +100,9 @@ def update_trigger(caller: Caller, args: Update) -> dict[str, Any]:
 def set_trigger_enabled(caller: Caller, args: Switch) -> dict[str, Any]:
     """Propose switching a trigger on or off, on a branch for a person to merge."""
     path = _path(caller, draft := Draft(caller), args.id)
-    root, lines = draft.catalog.document(path, "trigger", Report()), draft.text(path).split("\n")
-    node = root.child("enabled") if root else None
-    line = "".join(lines[node.line - 1 : node.line]) if node else ""
-    # Only that word changes, so that comments and layout stay.
-    if not (node and node.spelling and line.startswith(node.spelling, node.column - 1)):
+    if (content := switched(path, draft.text(path).encode(), args.enabled)) is None:
         raise SfgError(f"{path} has no plain `enabled: true` or `false`. Use update_trigger.")
-    before, after = line[: node.column - 1], line[node.column - 1 + len(node.spelling) :]
-    lines[node.line - 1] = before + str(args.enabled).lower() + after
-    whole = Revision.model_validate({"content": "\n".join(lines)})
+    whole = Revision.model_validate({"content": content.decode()})
     return draft.edit("trigger", path, whole) | _UNMERGED
 
 
