@@ -79,7 +79,7 @@ _Slug = Annotated[
 
 
 class Section(Model):
-    passed_over: ClassVar = ()  # `model: {name: x}` is a slip, and no note.
+    passed_over: ClassVar = ()  # In `model: {name: x}`, `name` is a mistake for `id`.
 
 
 class AgentModel(Section):

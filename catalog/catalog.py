@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Literal
 
 from sfg.catalog import names, pack
-from sfg.catalog.compiler import Sources, compile_pipeline
+from sfg.catalog.compiler import compile_pipeline
 from sfg.catalog.document import Node, load
 from sfg.catalog.errors import SfgError
 from sfg.catalog.findings import At, Report
@@ -22,7 +22,8 @@ from sfg.catalog.pack import Pack, WithPacks
 from sfg.catalog.plan import Plan
 from sfg.catalog.request import Request, Task, pull_request_in
 from sfg.catalog.request_checks import check_stage_names, checked_binding, fit_input, read_task
-from sfg.catalog.text import listing, suggestion
+from sfg.catalog.staffing import Sources
+from sfg.catalog.text import hint_for, listing, suggestion
 from sfg.catalog.tree import FileTree, is_present, resolve, within
 
 Kind = Literal["pipeline", "task", "trigger"]
@@ -95,7 +96,7 @@ class Catalog:
 
     def pack(self, name: str, report: Report) -> Pack | None:
         root = self._manifest_root
-        given = root.at("packs").child(name) if root.child("packs") else None
+        given = root.fields_of("packs").get(name)
         return pack.read_pack(self.tree, name, given or Node.of({}, root.path), report)
 
     def document(self, path: str, kind: str, report: Report) -> Node | None:
@@ -162,7 +163,7 @@ class Catalog:
             message = f"The {kind} id `{name}` is in {' and '.join(found)}. Rename one."
             report.error(reference, f"catalog.duplicate_{kind}_id", message)
             return None
-        hint = suggestion(name, known) or (f" Known: {listing(sorted(known))}." if known else "")
+        hint = hint_for(name, sorted(known))
         if broken := [p for p in self.files(kind) if self.document(p, kind, Report()) is None]:
             hint += f" It may be in {listing(broken)}, which cannot be read: run `sfg validate`."
         report.error(reference, code, f"There is no {kind} `{name}`.{hint}")
@@ -196,9 +197,13 @@ class Catalog:
         if not isinstance(request.task, str):
             task = request.task or Task()
             return checked_binding(task, node.at("task"), report), node.at("task")
-        path = self.locate("task", node.at("task"), report)
+        return self.named_task(node.at("task"), report)
+
+    def named_task(self, reference: Node, report: Report) -> tuple[Task | None, Node]:
+        """The task that an id or a path names, and the node that findings about it point at."""
+        path = self.locate("task", reference, report)
         root = self.document(path, "task", report) if path else None
-        return (read_task(root, report), root) if root else (None, node)
+        return (read_task(root, report), root) if root else (None, reference)
 
 
 def _folded(name: str) -> str:

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from functools import reduce
 from operator import and_
-from typing import NamedTuple
 
-from sfg.catalog import briefs, conditions, graph, mcp, placement, writes
+from sfg.catalog import briefs, conditions, graph, placement
 from sfg.catalog.cache_rules import check_cache
 from sfg.catalog.compatibility import incompatibilities
 from sfg.catalog.document import Node
@@ -13,11 +12,13 @@ from sfg.catalog.findings import Report
 from sfg.catalog.gather import Gatherer, Written
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.pack import Pack
-from sfg.catalog.payloads import SchemaError, resolve_schema, types_of
+from sfg.catalog.payloads import types_of
 from sfg.catalog.pipeline import PipelineFile
-from sfg.catalog.plan import Plan, Stage, Stream
+from sfg.catalog.plan import Plan, Stage
+from sfg.catalog.schemas import SchemaError, resolve_schema
+from sfg.catalog.staffing import Sources, staff
 from sfg.catalog.stage import Io, Requirement
-from sfg.catalog.tree import FileTree, UnreadableError
+from sfg.catalog.tree import UnreadableError
 from sfg.catalog.versions import VersionRange
 
 _KINDS = ("system_prompt", "run", "ask")
@@ -38,17 +39,6 @@ _MEANINGLESS = {
 }
 
 
-class Sources(NamedTuple):
-    tree: FileTree
-    manifest: Manifest
-    machine: mcp.Machine
-    pack: Pack | None = None
-
-    @property
-    def pack_folder(self) -> str | None:
-        return self.pack.folder if self.pack else None
-
-
 def compile_pipeline(root: Node, sources: Sources, into: Report) -> Plan | None:
     report = Report()
     plan = _compile(root, sources, report)
@@ -60,8 +50,7 @@ def _compile(root: Node, sources: Sources, report: Report) -> Plan | None:
     pack, values = sources.pack, _settings(root, sources.pack)
     gathered = Gatherer(sources.tree, report, values)
     header = gathered.pipeline(root)
-    named = (root.at("schemas").fields or {}) if root.child("schemas") else {}
-    named = (pack.schemas if pack else {}) | named
+    named = (pack.schemas if pack else {}) | root.fields_of("schemas")
     ids = dict.fromkeys(gathered.ids)
     whole = gathered.whole
     for written in gathered.stages:
@@ -70,7 +59,7 @@ def _compile(root: Node, sources: Sources, report: Report) -> Plan | None:
         _inherit_sandbox(written, sources.manifest, report)
         _inherit_from_pack(written, pack)
         if header is not None:
-            _staff(written, header, sources, report)
+            staff(written, header, sources, report)
         check_cache(written, report)
         if _resolve_schemas(written, named, report):
             _check_conditions(written, report)
@@ -110,10 +99,10 @@ def _compile(root: Node, sources: Sources, report: Report) -> Plan | None:
 
 def _settings(root: Node, pack: Pack | None) -> Node | None:
     """The pipeline's own, over its pack's."""
-    own = root.at("settings").fields if root.child("settings") else None
+    own = root.fields_of("settings")
     if pack is None:
         return root.at("settings") if own else None
-    return pack.settings.with_fields((pack.settings.fields or {}) | (own or {}))
+    return pack.settings.with_fields((pack.settings.fields or {}) | own)
 
 
 def check_body(written: Written, report: Report) -> None:
@@ -164,59 +153,6 @@ def _inherit_from_pack(written: Written, pack: Pack | None) -> None:
 def _can_miss(stage: Stage) -> bool:
     is_fenced = stage.writes is not None or any(w.paths for w in stage.workstreams.values())
     return is_fenced or any("after" in check.phases for check in stage.verify)
-
-
-def _staff(written: Written, header: PipelineFile, sources: Sources, report: Report) -> None:
-    """Settle who does the stage, or each of its workstreams."""
-    if written.stage.kind == "agent" and written.stage.project_context is None:
-        written.update(project_context=sources.manifest.project_context or None)
-    stage, streams = written.stage, {}
-    if not stage.workstreams and stage.kind == "agent":
-        placement.place(written, header, sources.manifest, report)
-        _equip(written, sources, report)
-    for name, workstream in stage.workstreams.items():
-        leg = Written(stage, written.entry, written.body)
-        leg.update(workstream=name, workstreams={}, writes=_fence(stage, name))
-        if stage.kind == "agent":
-            leg.update(role=workstream.role or stage.role or name)
-            _staff(leg, header, sources, report)
-        streams[name] = Stream(**{key: getattr(leg.stage, key) for key in Stream.model_fields})
-    if streams:
-        written.update(streams=streams)
-
-
-def _fence(stage: Stage, workstream: str) -> tuple[str, ...] | None:
-    """What it owns, and then what the stage's `writes` opens to all."""
-    if (own := stage.workstreams[workstream].paths) is None:
-        return stage.writes
-    others = (
-        p for name, w in stage.workstreams.items() if name != workstream for p in w.paths or ()
-    )
-    return (*writes.share(own, others), *(stage.writes or ()))
-
-
-def _equip(written: Written, sources: Sources, report: Report) -> None:
-    """Check that what an agent is to be given can be had."""
-    stage, tree = written.stage, sources.tree
-    key = "role"
-    try:
-        for host in [stage.agent, *(placed.host for placed in stage.hosts)] if stage.role else ():
-            briefs.role_brief(tree, str(stage.role), str(host), sources.pack_folder)
-        key = "templates"
-        for name in stage.all_templates:
-            briefs.template(tree, name, sources.pack_folder)
-        if stage.project_context:
-            key = "project_context"
-            briefs.project_notes(tree)
-    except UnreadableError as error:
-        at, advice = written.body.at(key), ""
-        if key == "role" and stage.workstream and stage.role != written.body.at("role").spelling:
-            at = written.body.at("workstreams", stage.workstream, "role")
-            advice = f" Or give `{stage.workstream}` another `role`."
-        report.error(at, f"stage.invalid_{key}", f"{error}{advice}")
-    if stage.mcp:
-        named = (written.entry if written.entry.child("mcp") else written.body).at("mcp")
-        mcp.check_servers(named.items or [named], tree, sources.machine, report)
 
 
 def _resolve_schemas(written: Written, named: Mapping[str, Node], report: Report) -> bool:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from sfg.catalog import grants
+from sfg.catalog import grants, names
 from sfg.catalog.dataset_csv import rows_of
 from sfg.catalog.dataset_json import DatasetError, json_value
 from sfg.catalog.document import Node
@@ -141,7 +141,7 @@ def _values(path: str, text: str, report: Report) -> Iterator[tuple[int, Any]]:
     def warn(line: int, message: str) -> None:
         report.warn(At(path, line), "eval.unknown_column", message)
 
-    return rows_of(text, warn) if path.lower().endswith("sv") else _json_cases(text)
+    return rows_of(text, warn) if names.is_spreadsheet(path) else _json_cases(text)
 
 
 def _json_cases(text: str) -> Iterator[tuple[int, Any]]:

@@ -73,6 +73,14 @@ class Node:
             node = deeper
         return node
 
+    def items_of(self, key: str) -> "list[Node]":
+        """The list under that key. Empty if there is none."""
+        return (child.items or []) if (child := self.child(key)) else []
+
+    def fields_of(self, key: str) -> "dict[str, Node]":
+        """The mapping under that key. Empty if there is none."""
+        return (child.fields or {}) if (child := self.child(key)) else {}
+
     def key(self, name: str) -> At:
         """Where a key of this mapping stands."""
         return self.keys.get(name) or At(self.path, self.line, self.column)

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 from sfg.catalog import names
 from sfg.catalog.catalog import Catalog
-from sfg.catalog.compiler import Sources, compile_pipeline
+from sfg.catalog.compiler import compile_pipeline
 from sfg.catalog.document import Node
 from sfg.catalog.eval_file import Target
 from sfg.catalog.findings import Report
 from sfg.catalog.mcp import Machine
 from sfg.catalog.plan import Plan, Stage
-from sfg.catalog.request_checks import read_task
+from sfg.catalog.staffing import Sources
 from sfg.catalog.text import listing, suggestion
 from sfg.catalog.tree import is_present, resolve
 
@@ -38,9 +38,8 @@ def resolve_stage(
     if plan is None:
         return None
     if target.task is not None:
-        path = catalog.locate("task", node.at("task"), report)
-        root = catalog.document(path, "task", report) if path else None
-        if root is None or (task := read_task(root, report)) is None:
+        task, _ = catalog.named_task(node.at("task"), report)
+        if task is None:
             return None
         plan = plan.model_copy(update={"task": task})
     tried = TriedStage(plan, target.stage or plan.stages[0].id)

@@ -1,7 +1,7 @@
 """An eval with its target and its cases, and all that is wrong with them."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from sfg.catalog import agent_builtins, datasets, grants, names
@@ -65,7 +65,7 @@ def _read(catalog: Catalog, root: Node, report: Report, machine: Machine | None)
     if file.target.kind == "stage":
         stage = resolve_stage(catalog, file.target, root.at("target"), report, machine)
         if stage and not stage.definition.output_schema:
-            for node in (n for n in _grader_nodes(root) if n.at("type").spelling == "schema"):
+            for node in (n for n in root.items_of("graders") if n.at("type").spelling == "schema"):
                 report.error(node, _SHAPE, f"`{stage.id}` has no output schema to check against.")
     else:
         _check_agent(catalog, root.at("target", "agent"), report)
@@ -80,13 +80,9 @@ def _read(catalog: Catalog, root: Node, report: Report, machine: Machine | None)
         cases = [_as_scenario(file, row, report) for row in rows]
     else:
         cases = [_as_stage_input(stage, row, report) for row in rows]
-    for grader, node in zip(file.graders, _grader_nodes(root), strict=True):
+    for grader, node in zip(file.graders, root.items_of("graders"), strict=True):
         _check_cases_serve(grader, cases, node, report)
     return Eval(root.path, file, dataset, cases, stage)
-
-
-def _grader_nodes(root: Node) -> list[Node]:
-    return (root.at("graders").items or []) if root.child("graders") else []
 
 
 def _bind(root: Node, report: Report) -> EvalFile | None:
@@ -96,7 +92,7 @@ def _bind(root: Node, report: Report) -> EvalFile | None:
         return None
     rest = {key: node for key, node in root.fields.items() if key != "graders"}
     header = bind(EvalHeader, root.with_fields(rest), report, _SHAPE)
-    graders = [_bind_grader(node, report) for node in _grader_nodes(root)]
+    graders = [_bind_grader(node, report) for node in root.items_of("graders")]
     if not 1 <= len(graders) <= MOST_GRADERS:
         message = f"`graders` must be a list of 1 to {MOST_GRADERS}, each with `id` and `type`."
         report.error(root.at("graders"), _SHAPE, message)
@@ -112,15 +108,10 @@ def _bind_grader(node: Node, report: Report) -> AnyGrader | None:
         message = f"A grader's `type` is one of {listing(GRADERS)}.{suggestion(kind, GRADERS)}"
         report.error(node.at("type"), _SHAPE, message)
         return None
-    for test in _tests_in(node):
+    for test in (*node.items_of("checks"), *node.items_of("args"), *node.items_of("final_reply")):
         if test.at("op").spelling in ("equals", "not_equals") and not test.child("value"):
             report.error(test, _SHAPE, f"`{test.at('op').spelling}` needs a `value`.")
     return bind(GRADERS[kind], node, report, _SHAPE)
-
-
-def _tests_in(grader: Node) -> Iterator[Node]:
-    for holder in filter(None, map(grader.child, ("checks", "args", "final_reply"))):
-        yield from holder.items or ()
 
 
 def _check_name(catalog: Catalog, file: EvalFile, root: Node, report: Report) -> None:
@@ -134,7 +125,7 @@ def _check_name(catalog: Catalog, file: EvalFile, root: Node, report: Report) ->
 
 def _check_rules(file: EvalFile, root: Node, report: Report) -> None:
     rules, kind, seen = file.conversation, file.target.kind, set()
-    for grader, node in zip(file.graders, _grader_nodes(root), strict=True):
+    for grader, node in zip(file.graders, root.items_of("graders"), strict=True):
         if grader.id in seen:
             report.error(node.at("id"), _SHAPE, f"Two graders are called `{grader.id}`.")
         seen.add(grader.id)
@@ -219,7 +210,7 @@ def _as_stage_input(stage: TriedStage | None, row: Row, report: Report) -> Case:
     if stage is None or node.fields is None or (schema := stage.definition.input_schema) is None:
         return row.case
     value = node.data(scalars_wanted_as_text(schema, node))
-    if node.path.lower().endswith("sv"):
+    if names.is_spreadsheet(node.path):
         value = with_numbers(value, schema)
     for problem in mismatches(schema, value, "input"):
         report.error(node, datasets.INVALID, f"The case does not fit `{stage.id}`: {problem}.")

@@ -9,13 +9,14 @@ from sfg.catalog.findings import Report
 from sfg.catalog.gather import Written
 from sfg.catalog.manifest import Manifest, Placement, Routing
 from sfg.catalog.pipeline import PipelineFile
-from sfg.catalog.plan import Plan, Stage, Stream
+from sfg.catalog.plan import Plan, Stage
 from sfg.catalog.request import Fork
 from sfg.catalog.tree import FileTree
 
 _INHERITED = ("base", "runs_on", "event")
-# These say who does the work, within what limits, and what follows it. Finished work stands.
-_BESIDE_THE_POINT = {
+# These say who does the work, within what limits, and what follows it. A change to one does not
+# outdate a finished stage's result.
+_NOT_OUTDATING = {
     *("agent", "model", "hosts", "streams", "queue", "timeout_ms", "cache"),
     *("route", "parents", "entry", "replay_safe", "on_verify_fail"),
 }
@@ -58,7 +59,7 @@ def restaffed(plan: Plan, fork: Fork, at: Node, manifest: Manifest, report: Repo
             streams = {}
             for name, stream in stage.streams.items():
                 leg = placed(stage.model_copy(update=dict(stream) | {"streams": {}}))
-                streams[name] = Stream(**{key: getattr(leg, key) for key in Stream.model_fields})
+                streams[name] = leg.as_stream()
             return stage.model_copy(update={"streams": streams})
         written = Written(stage, at, at)
         placement.place(written, PipelineFile.model_construct(id=plan.id), manifest, report)
@@ -71,14 +72,14 @@ def changes(was: Plan, then: FileTree, plan: Plan, now: FileTree) -> dict[str, l
     """For each stage of both plans: what differs that its result depends on."""
     found = {}
     for name in was.by_id.keys() & plan.by_id.keys():
-        old, new = dict(_makings(was, name, then)), dict(_makings(plan, name, now))
+        old, new = dict(_dependencies(was, name, then)), dict(_dependencies(plan, name, now))
         found[name] = [what for what in old | new if old.get(what) != new.get(what)]
     return found
 
 
-def _makings(plan: Plan, name: str, tree: FileTree) -> Iterator[tuple[str, object]]:
+def _dependencies(plan: Plan, name: str, tree: FileTree) -> Iterator[tuple[str, object]]:
     stage = plan.by_id[name]
-    yield from ((f"`{k}`", v) for k, v in stage.written().items() if k not in _BESIDE_THE_POINT)
+    yield from ((f"`{k}`", v) for k, v in stage.written().items() if k not in _NOT_OUTDATING)
     edges = {parent: plan.by_id[parent].edge_to(name).written() for parent in stage.parents}
     yield "the routes to it", edges
     yield "its loop", stage.loop and stage.loop.to

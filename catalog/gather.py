@@ -69,7 +69,7 @@ class Gatherer:
         rest = {k: v for k, v in (root.fields or {}).items() if k != "stages" or entries is None}
         header = bind(model, root.with_fields(rest) if root.fields else root, self._report, _code)
         self.whole &= header is not None
-        for item in root.at("include").items or () if root.child("include") else ():
+        for item in root.items_of("include"):
             if local := item.child("local"):
                 self._include(local, chain)
         legacy.check_dialect(entries or [], self._report)

@@ -24,7 +24,7 @@ class Operation(NamedTuple):
 
     @property
     def decides_a_gate(self) -> bool:
-        """An agent may be granted the two that answer a recovery. An assistant has no grants."""
+        """Wider than `is_for_operators`: an agent may be granted the two for a recovery."""
         return self.group == "gates.decide" or self.name in _RECOVERIES
 
     @property

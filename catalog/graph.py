@@ -6,8 +6,8 @@ from graphlib import CycleError, TopologicalSorter
 from sfg.catalog.document import Node
 from sfg.catalog.findings import Report
 from sfg.catalog.gather import Written
-from sfg.catalog.payloads import NAMED
 from sfg.catalog.plan import Plan, Stage
+from sfg.catalog.schemas import NAMED
 from sfg.catalog.text import suggestion
 
 CODE = "pipeline.dag_error"
@@ -95,10 +95,9 @@ def _reference(schema: Node) -> str | None:
 
 def _reference_lists(output: Node) -> dict[str, str]:
     """The array properties whose items are only a `$ref`, with that reference."""
-    properties = output.at("properties").fields if output.child("properties") else None
     return {
         name: target
-        for name, node in (properties or {}).items()
+        for name, node in output.fields_of("properties").items()
         if node.child("items") and (target := _reference(node.at("items")))
     }
 

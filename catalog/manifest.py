@@ -24,7 +24,7 @@ from sfg.catalog.model import (
 )
 from sfg.catalog.notify import Receivers
 from sfg.catalog.providers import WELL_KNOWN, Api, ModelName, Provider, Variable
-from sfg.catalog.text import suggestion
+from sfg.catalog.text import hint_for
 from sfg.catalog.tree import resolve
 
 Sandbox = Literal["auto", "required", "off"]
@@ -348,8 +348,7 @@ class Manifest(Model):
     def profile(self, host: str) -> Profile:
         profile = installed_profile(host)
         if profile is None and host not in self.hosts:
-            known = [*PROFILES, *plugins(), *self.hosts]
-            hint = suggestion(host, known) or f" Known: {', '.join(dict.fromkeys(known))}."
+            hint = hint_for(host, dict.fromkeys([*PROFILES, *plugins(), *self.hosts]), most=50)
             raise SfgError(f"There is no host `{host}`.{hint}")
         if (profile is None or host == "acp") and not self.settings_of(host).command:
             raise SfgError(f"Say which ACP program `{host}` is, in `hosts.{host}.command`.")

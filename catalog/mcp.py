@@ -10,7 +10,7 @@ from sfg.catalog.document import Node, load
 from sfg.catalog.errors import SfgError
 from sfg.catalog.findings import Report
 from sfg.catalog.model import Model, bind
-from sfg.catalog.text import listing, suggestion
+from sfg.catalog.text import hint_for
 from sfg.catalog.tree import FileTree, is_present
 
 PATH, CODE = ".mcp.json", "catalog.invalid_mcp"
@@ -108,8 +108,7 @@ def check_servers(named: Iterable[Node], tree: FileTree, machine: Machine, repor
         elif name in machine.own_servers() or (declared := declared_in(tree, report)) is None:
             continue
         elif name not in declared:
-            known = [*declared, *machine.own_servers()]
-            hint = suggestion(name, known) or (f" Known: {listing(known)}." if known else "")
+            hint = hint_for(name, [*declared, *machine.own_servers()])
             report.error(reference, "stage.invalid_mcp", f"{PATH} has no server `{name}`.{hint}")
         elif (server := bind(Server, declared[name], report, CODE)) and _is_missing(
             server.command, machine

@@ -29,6 +29,10 @@ def is_dataset(path: str) -> bool:
     return path.lower().endswith(DATASETS)
 
 
+def is_spreadsheet(path: str) -> bool:
+    return path.lower().endswith((".csv", ".tsv"))
+
+
 def stem(path: str) -> str:
     """`b` for `a/b.pipeline.yaml` and for `a/b.yml`."""
     name = re.split(r"[/\\]", path)[-1]

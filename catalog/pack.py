@@ -17,7 +17,7 @@ from sfg.catalog.checks import Recovery
 from sfg.catalog.document import Node, load
 from sfg.catalog.findings import Report
 from sfg.catalog.model import Model, RepoPaths, bind
-from sfg.catalog.payloads import SchemaError, resolve_schema
+from sfg.catalog.schemas import SchemaError, resolve_schema
 from sfg.catalog.stage import JsonSchema, Writes
 from sfg.catalog.tree import FileTree, is_present
 
@@ -111,7 +111,6 @@ def read_pack(tree: FileTree, name: str, given: Node, into: Report) -> Pack | No
             if not report.errors:
                 root = settings.filled(root, values, report)
                 header = bind(PackFile, root, report, CODE)
-                named = root.at("schemas").fields if root.child("schemas") else None
-                pack = Pack(folder, header, named or {}, values) if header else None
+                pack = Pack(folder, header, root.fields_of("schemas"), values) if header else None
     into.absorb(report)
     return None if report.errors else pack

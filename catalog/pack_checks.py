@@ -11,8 +11,8 @@ from sfg.catalog.catalog import Catalog
 from sfg.catalog.document import Node
 from sfg.catalog.findings import At, Report
 from sfg.catalog.pack import HEADER, Pack, built_in
-from sfg.catalog.payloads import NAMED
 from sfg.catalog.plan import Plan
+from sfg.catalog.schemas import NAMED
 from sfg.catalog.text import suggestion
 from sfg.catalog.tree import resolve
 
@@ -75,7 +75,7 @@ def _documents(catalog: Catalog, paths: Sequence[str]) -> Iterator[tuple[str, No
     for path in paths:
         if (root := catalog.document(path, "pack", Report())) is not None:
             yield path, root
-            entries = [item for key in ("stages", "include") for item in root.at(key).items or ()]
+            entries = [item for key in ("stages", "include") for item in root.items_of(key)]
             named = (n.spelling for e in entries for n in (e.child("uses"), e.child("local")) if n)
             yield from _documents(catalog, [str(resolve(str(text), path)) for text in named])
 

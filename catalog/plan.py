@@ -25,7 +25,10 @@ class Stream(Model):
 
 
 class Stage(Wiring, Body):
-    """A stage with its file read, its defaults applied and its schemas free of references."""
+    """A stage with its file read, its defaults applied and its named schemas filled in.
+
+    One with `workstreams` or `hosts` runs as several legs, one for each.
+    """
 
     id: str
     parents: tuple[str, ...] = ()
@@ -62,6 +65,10 @@ class Stage(Wiring, Body):
             own = {"agent": placed.host, "model": placed.model, "hosts": ()}
             legs[f"{name}-{number}" if name in legs else name] = self.model_copy(update=own)
         return legs
+
+    def as_stream(self) -> Stream:
+        """For a leg: what it has of its own."""
+        return Stream(**{key: getattr(self, key) for key in Stream.model_fields})
 
     @property
     def fans_out(self) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from sfg.catalog.document import Node
 from sfg.catalog.findings import Report
 from sfg.catalog.payloads import faults, types_of
-from sfg.catalog.text import suggestion
+from sfg.catalog.text import hint_for, suggestion
 
 REFERENCE, CODE = "$setting", "pack.invalid_setting"
 
@@ -45,7 +45,7 @@ def _fit_fields(node: Node, schema: dict[str, Any], report: Report) -> dict[str,
     fields = {}
     for key, value in (node.fields or {}).items():
         if key not in known and others is False:
-            hint = suggestion(key, known) or f" Known: {', '.join(known)}."
+            hint = hint_for(key, known, most=50)
             if not key.startswith("x-"):
                 report.error(node.key(key), CODE, f"Unknown key `{key}`.{hint}")
         elif not (key in known and _is_blank(value)):

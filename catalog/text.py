@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 # Controls other than tab and newline, bidirectional overrides, and bytes that were not UTF-8.
@@ -38,6 +38,11 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f" Did you mean `{folded[nearest[0]]}`?" if nearest else ""
 
 
+def hint_for(word: str, known: Collection[str], most: int = 10) -> str:
+    """The `suggestion`, or else a sentence that lists what is known, if anything is."""
+    return suggestion(word, known) or (f" Known: {listing(known, most)}." if known else "")
+
+
 def listing(words: Iterable[str], most: int = 10) -> str:
     """`a, b, c`, cut short where there are many."""
     every = list(words)
@@ -46,6 +51,7 @@ def listing(words: Iterable[str], most: int = 10) -> str:
 
 
 def count(number: int, noun: str) -> str:
+    """`1 stage`, or `2 stages`."""
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 

@@ -13,7 +13,7 @@ from sfg.catalog.findings import Finding, Report
 from sfg.catalog.model import Flag, Model, Text, bind, matching
 from sfg.catalog.providers import SecretRef
 from sfg.catalog.request import Request
-from sfg.catalog.text import listing, suggestion
+from sfg.catalog.text import hint_for, listing, suggestion
 
 _SHAPE = "trigger.invalid_shape"
 _ANY_MOMENT = datetime(2000, 1, 1, tzinfo=UTC)
@@ -153,8 +153,7 @@ def _check_names(catalog: Catalog, trigger: TriggerFile, root: Node, report: Rep
     pipelines = catalog.ids("pipeline", catalog.pipelines_of(trigger.pipeline.partition("/")[0]))
     for key, known in (("pipeline", pipelines), ("task", catalog.ids("task"))):
         if (name := getattr(trigger, key)) is not None and name not in known:
-            hint = suggestion(name, known) or (f" Known: {listing(known)}." if known else "")
-            message = f"No {key} has the id `{name}`.{hint}"
+            message = f"No {key} has the id `{name}`.{hint_for(name, known)}"
             report.error(root.at(key), f"trigger.unknown_{key}", message)
 
 

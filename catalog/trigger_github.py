@@ -7,7 +7,7 @@ from pydantic import Field
 
 from sfg.catalog.model import Amount, Model, Texts, matching
 from sfg.catalog.providers import SecretRef
-from sfg.catalog.text import suggestion
+from sfg.catalog.text import hint_for
 
 FIELDS = (
     *("action", "number", "title", "url", "author", "repo", "updatedAt", "body", "labels"),
@@ -66,7 +66,7 @@ def doubts(source: str, match: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     _, usual, on_request = _offered(source)
     known = dict.fromkeys((*usual.values(), *usual, *on_request))
     if "action" in match and (asked := _action_in(source, match)) not in known:
-        hint = suggestion(asked, known) or f" Known: {', '.join(known)}."
+        hint = hint_for(asked, known, most=50)
         yield "action", f"`{source}` has no action `{asked}`, so nothing will match.{hint}"
     if "labels" in match and not isinstance(match["labels"], list):
         yield "labels", "`labels` is the whole list. For a label that is put on, write `label`."

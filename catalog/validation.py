@@ -1,7 +1,7 @@
 """`sfg validate`: every finding about a catalog, or about some of its files."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sfg.catalog import connections, legacy, names
@@ -19,7 +19,7 @@ from sfg.catalog.layout import Layout, manifests_in, read_layout
 from sfg.catalog.model import bind
 from sfg.catalog.pack import pack_of
 from sfg.catalog.pack_checks import UNUSED, check_pack
-from sfg.catalog.plan import Stage
+from sfg.catalog.plan import Plan, Stage
 from sfg.catalog.request import DecisionFile, Request
 from sfg.catalog.request_checks import read_task
 from sfg.catalog.text import suggestion
@@ -188,10 +188,14 @@ def _check_request(catalog: Catalog, root: Node, report: Report) -> None:
         catalog.plan(request, root, report)
 
 
+def _plans(catalog: Catalog) -> Iterator[Plan]:
+    """Of the pipelines that compile."""
+    return filter(None, (catalog.pipeline(path, Report()) for path in catalog.files("pipeline")))
+
+
 def _check_routing(catalog: Catalog, report: Report) -> None:
     """A misspelt key would quietly leave its stage on the default host."""
-    plans = filter(None, (catalog.pipeline(path, Report()) for path in catalog.files("pipeline")))
-    agents = [stage for plan in plans for stage in plan.agents]
+    agents = [stage for plan in _plans(catalog) for stage in plan.agents]
     streams = {f"{s.id}~{s.workstream}" for s in agents if s.workstream}
     known = {
         "stages": {s.id for s in agents} | streams,
@@ -218,7 +222,7 @@ def _check_approvers(catalog: Catalog, listed: Approvers, report: Report) -> Non
             report.error(At(path, line), "approvers.invalid_line", message)
     signers = signers_in(text)
     known = [*listed.logins, *(name for signer in signers for name in signer.names)]
-    for plan in filter(None, (catalog.pipeline(p, Report()) for p in catalog.files("pipeline"))):
+    for plan in _plans(catalog):
         for stage in plan.stages:
             for name in stage.approval.by if stage.approval else ():
                 if name not in known and not any(signer.covers(name) for signer in signers):

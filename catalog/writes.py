@@ -9,6 +9,7 @@ _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
 def plain(patterns: tuple[str, ...]) -> tuple[str, ...]:
+    """Refuses the negations and braces that other tools' globs have."""
     for pattern in patterns:
         if pattern.startswith("!") or re.search(r"\{.*,.*\}", pattern):
             raise ValueError(f"has `{pattern}`. List each place by itself, with only *, ** and ?")
@@ -54,6 +55,7 @@ def _regex(pattern: str) -> str:
 
 
 def rule(writes: Sequence[str]) -> str:
+    """In words, for the stage's agent."""
     if not writes:
         return "This stage may change no file of the project."
     if any(pattern.startswith("!") for pattern in writes):

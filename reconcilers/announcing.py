@@ -18,7 +18,7 @@ _PAUSES = (5, 30, 300, 1_800, 7_200)
 class News(NamedTuple):
     occasion: str
     key: str
-    """The same on any machine, and for nothing else."""
+    """Identifies this piece of news, in the same way on every machine."""
     at: datetime
     home: Home
     title: str

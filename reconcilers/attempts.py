@@ -6,7 +6,7 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from sfg.catalog.reasons import Reason
-from sfg.gitstore.records import Brief, Resumption, StageRecord
+from sfg.gitstore.records import Brief, StageRecord
 from sfg.reconcilers import caching, escalations, failures, loops, recipes, verdicts
 from sfg.reconcilers.contract import breach, verdict_in
 from sfg.reconcilers.draft import Draft
@@ -95,19 +95,9 @@ def _judged(draft: Draft, stage_id: str, outcome: Outcome) -> Outcome:
     return amended(outcome, state="failed", reason=failure[0], message=failure[1])
 
 
-def can_resume(stage: StageRecord) -> bool:
-    return stage.last is not None and CONVERSATION in stage.last.logs and bool(stage.last.snapshot)
-
-
 def resume(draft: Draft, stage_id: str) -> None:
-    """Have the last attempt go on: in its own conversation, from its own snapshot."""
-    stage = draft.stage(stage_id)
-    last = stage.attempts[-1]
-    where = Resumption(
-        attempt=last.number, conversation=last.logs[CONVERSATION], artifacts=last.artifacts
-    )
-    brief = replace(stage.brief, start_from=last.snapshot, resumption=where, order=None, retries=0)
-    draft.again(stage_id, replace(brief, not_before=None))
+    brief = failures.going_on(draft.stage(stage_id))
+    draft.again(stage_id, replace(brief, order=None, retries=0, not_before=None))
 
 
 def _park(draft: Draft, stage_id: str, outcome: Outcome) -> None:
@@ -123,7 +113,7 @@ def _park(draft: Draft, stage_id: str, outcome: Outcome) -> None:
 
 def _after_interruption(draft: Draft, stage: StageRecord) -> None:
     assert stage.last is not None
-    if stage.brief.order == "resume" and can_resume(stage):
+    if stage.brief.order == "resume" and failures.can_resume(stage):
         resume(draft, stage.id)
     else:
         brief = failures.starting_over(stage)

@@ -12,7 +12,7 @@ from sfg.reconcilers.messages import Outcome
 
 
 def use(draft: Draft, stage_id: str, given: Merged) -> Literal["reuse", "store"] | None:
-    """For the attempt that has just begun. A key describes only one that starts afresh."""
+    """For the attempt that has just begun. Only one that starts afresh has a cache key."""
     stage, record = draft.plan.definition(stage_id), draft.stage(stage_id)
     if not stage.cache or never_cached(stage) or _is_confined(draft.run) or given.conflicts:
         return None

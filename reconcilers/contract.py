@@ -38,6 +38,11 @@ def verdict_in(envelope: Envelope | None) -> Verdict:
     return msgspec.convert(envelope.payload, Verdict)
 
 
+def as_json(value: object) -> Any:
+    """Records as they read back from the store. `msgspec.to_builtins` would keep tuples."""
+    return msgspec.json.decode(msgspec.json.encode(value))
+
+
 def breach(stage: Stage, envelope: Envelope) -> str | None:
     """What is wrong with the envelope, in words for whoever can correct it."""
     return next(_breaches(stage, envelope), None)

@@ -9,7 +9,7 @@ from sfg.catalog.text import one_line
 from sfg.gitstore import quorum
 from sfg.gitstore.records import Answer, Brief, Gate, Replay, Ruling, as_blockers
 from sfg.reconcilers import verdicts
-from sfg.reconcilers.contract import verdict_in
+from sfg.reconcilers.contract import as_json, verdict_in
 from sfg.reconcilers.draft import Draft
 from sfg.reconcilers.ownership import Assignment, assign
 
@@ -27,7 +27,7 @@ def refer(draft: Draft, stage_id: str) -> None:
         return
     earlier = draft.stage(arbiter).clones
     name = f"{arbiter}~{len(earlier) + 1}"
-    escalation = msgspec.json.decode(msgspec.json.encode(last.envelope))
+    escalation = as_json(last.envelope)
     context = {"source_stage_id": stage_id, "escalation": escalation}
     despite_halt = draft.stage(stage_id).brief.despite_halt
     replay = Replay(context=context, start_from=last.snapshot)

@@ -40,12 +40,21 @@ def respond(draft: Draft, stage_id: str, retry_after: float | None) -> None:
 
 def _keeping_its_work(stage: StageRecord, last: Attempt) -> StageRecord:
     """A subscription runs out in the middle of long work, and would again if that began anew."""
-    if not (last.usage.calls and last.snapshot and CONVERSATION in last.logs):
-        return stage
+    has_work = last.usage.calls and can_resume(stage)
+    return replace(stage, brief=going_on(stage)) if has_work else stage
+
+
+def can_resume(stage: StageRecord) -> bool:
+    return stage.last is not None and CONVERSATION in stage.last.logs and bool(stage.last.snapshot)
+
+
+def going_on(stage: StageRecord) -> Brief:
+    """For going on with its last attempt: in that one's conversation, from its snapshot."""
+    last = stage.attempts[-1]
     where = Resumption(
         attempt=last.number, conversation=last.logs[CONVERSATION], artifacts=last.artifacts
     )
-    return replace(stage, brief=replace(stage.brief, start_from=last.snapshot, resumption=where))
+    return replace(stage.brief, start_from=last.snapshot, resumption=where)
 
 
 def starting_over(stage: StageRecord) -> Brief:

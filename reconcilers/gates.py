@@ -41,7 +41,7 @@ def record_decision(draft: Draft, event: Decided) -> None:
 
 
 def _record_refusal(draft: Draft, event: Decided, why: str) -> None:
-    """A file or a comment stays to be explained. A letter is used up, so its fate is noted."""
+    """A file or a comment can be judged again. An inbox entry is deleted, so this notes why."""
     if event.by.route in ("file", "github"):
         return
     said = f"An answer from {event.by.author} did not count. {why}"

@@ -1,11 +1,11 @@
 """Feedback loops: a stage that has done its work sends the work back, or lets it go on."""
 
-import msgspec
 from msgspec.structs import replace
 
 from sfg.catalog.reasons import Reason
 from sfg.catalog.text import count
 from sfg.gitstore.records import Brief, Envelope, Replay
+from sfg.reconcilers.contract import as_json
 from sfg.reconcilers.draft import Draft
 from sfg.reconcilers.messages import CONVERSATION
 
@@ -48,7 +48,7 @@ def send_back(draft: Draft, stage_id: str) -> None:
         "loop_id": f"{stage_id}->{loop.to}",
         "source_stage_id": stage_id,
         "target_stage_id": loop.to,
-        "feedback_envelope": msgspec.json.decode(msgspec.json.encode(source.last.envelope)),
+        "feedback_envelope": as_json(source.last.envelope),
         "replay_number": number,
         "max_replays": most,
         "remaining_replays": most - number,

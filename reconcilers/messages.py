@@ -50,7 +50,7 @@ class Outcome:
     source: Source | None = None
     """The attempt whose work the cache gave in its place."""
     cache_key: str | None = None
-    """What it was given. A success is an entry under this."""
+    """A digest of what it was given, under which a success is cached."""
 
 
 class Ended(NamedTuple):
@@ -125,7 +125,7 @@ class Start:
     """The attempt that `brief.recheck` names."""
     earlier_log: str | None = None
     earlier_usage: Usage = field(default_factory=Usage)
-    """Like the log, that of the same attempt before it paused."""
+    """These two are the same attempt's, from before it paused."""
     cache: Literal["reuse", "store"] | None = None
     """Whether an entry may stand in for it, or it may only become one."""
 

@@ -10,7 +10,7 @@ from sfg.gitstore.records import Answer, Brief, Handiwork, Origin, RunState, Sta
 from sfg.reconcilers import attempts, updates
 from sfg.reconcilers.contract import verdict_in
 from sfg.reconcilers.draft import Draft
-from sfg.reconcilers.failures import starting_over
+from sfg.reconcilers.failures import can_resume, starting_over
 from sfg.reconcilers.messages import Ordered
 
 _HELD_BACK = (Reason.HALTED, Reason.PARENT_FAILED, Reason.CANCELLED)
@@ -56,7 +56,7 @@ def _against_resume(plan: Plan, state: RunState, order: OrderEntry) -> str | Non
         return f"{stage.id} did not time out and was not interrupted: it is {stage.state}."
     if stage.given is None:
         return f"The code that {stage.id} was working on has been replaced, so it must start anew."
-    if not attempts.can_resume(stage):
+    if not can_resume(stage):
         return f"{stage.id} left no conversation to go on with. Use `sfg retry`."
     return _busy_after(plan, state, [stage.id])
 

@@ -93,7 +93,7 @@ def route(draft: Draft) -> None:
 
 
 def _unblocked(draft: Draft) -> Iterator[Stage]:
-    """The pending stages whose parents have ended, also by what is done with those before them."""
+    """The pending stages whose parents have ended. It is lazy, so a skip unblocks the next."""
     records = draft.stages
     for stage in draft.plan.in_order:
         if (record := records.get(stage.id)) and record.state != "pending":

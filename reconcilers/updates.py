@@ -96,6 +96,6 @@ def contradiction(stage: Stage, earlier: Envelope, now: Envelope) -> str | None:
 
 
 def as_recheck(stage: Stage) -> Stage:
-    """Only a command can say something new of the merged code. The rest is about the envelope."""
+    """With only its `command` checks: the others test the envelope, which a merge leaves as is."""
     commands = tuple(c for c in stage.verify if c.type == "command" and "after" in c.phases)
     return stage.model_copy(update={"verify": commands})

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
-import msgspec
-
 from sfg.catalog.reasons import Reason
 from sfg.catalog.text import count, listing, one_line
 from sfg.gitstore.records import Blocker, Brief, Replay, StageRecord
 from sfg.reconcilers import loops, recipes
-from sfg.reconcilers.contract import Verdict, verdict_in
+from sfg.reconcilers.contract import Verdict, as_json, verdict_in
 from sfg.reconcilers.draft import Draft
 from sfg.reconcilers.failures import without_noise
 from sfg.reconcilers.ownership import Assignment, assign
@@ -82,7 +80,7 @@ def send_back(draft: Draft, source: str, assignment: Assignment) -> None:
             "source_stage_id": source,
             "target_stage_id": target,
             "summary": last.envelope and last.envelope.summary,
-            "blockers": msgspec.json.decode(msgspec.json.encode(blockers)),
+            "blockers": as_json(blockers),
         }
         return Brief(replay=Replay(context=context, start_from=start_from))
 

@@ -6,8 +6,8 @@ import msgspec
 from msgspec.structs import replace
 
 from sfg.catalog import limits
-from sfg.catalog.payloads import embedded
 from sfg.catalog.plan import Stage
+from sfg.catalog.schemas import embedded
 from sfg.catalog.stage import JsonSchema
 from sfg.controller.engine import envelopes
 from sfg.controller.tools.files import Write, save

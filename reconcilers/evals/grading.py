@@ -46,12 +46,13 @@ def overall(marks: Sequence[tuple[Grader, Mark | None]], threshold: float) -> Ma
     total = sum(weight for weight, _ in weighed)
     score = sum(weight * score for weight, score in weighed) / total if total else 1.0
     if not total and any(mark is None and grader.weight for grader, mark in marks):
-        return Mark(0.0, False)  # A grader may well throw on just the answers that are wrong.
+        return Mark(0.0, False)  # Or a grader that throws on wrong answers would pass them.
     barred = any(grader.must_pass and not (mark and mark.passed) for grader, mark in marks)
     return Mark(round(score, 9), not barred and reaches(score, threshold))
 
 
 def from_misses(misses: Iterable[str | None]) -> Mark:
+    """It passes only if there are none."""
     found = list(filter(None, misses))
     return Mark(float(not found), not found, "; ".join(found[:5]))
 

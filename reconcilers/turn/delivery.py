@@ -17,9 +17,9 @@ _LONGEST_WAIT_SECONDS = 86_400
 def reconcile(state: SessionState, event: m.OfDelivery | None, scene: m.Scene) -> m.Decision:
     """The state's turn is the one that is meant, last or not. The holder is its sender."""
     draft, refusal = Draft(state, scene), None
-    if _of(draft).state == "sending" and not scene.holder_alive:
+    if _delivery(draft).state == "sending" and not scene.holder_alive:
         _move(draft, "unknown", problem="sfg was ended while it was sending.")
-    delivery = _of(draft)
+    delivery = _delivery(draft)
     is_mine = delivery.state == "sending" and delivery.lease == scene.lease
     match event:
         case m.Sending() if is_due(delivery, draft.now):
@@ -29,9 +29,9 @@ def reconcile(state: SessionState, event: m.OfDelivery | None, scene: m.Scene) -
             after = "pending" if draft.turn.unsent[characters:].strip() else "delivered"
             _move(draft, after, sent=delivery.sent + characters, setbacks=0, problem=None)
         case m.NotSent() if is_mine:
-            _suffer(draft, event)
+            _record_failure(draft, event)
         case m.Ordered():
-            refusal = _obey(draft, event)
+            refusal = _record_order(draft, event)
     after_all = SessionState(draft.session, draft.last)
     return m.Decision(after_all, draft.notes, refusal=refusal, durable=draft.durable)
 
@@ -40,12 +40,12 @@ def is_due(delivery: Delivery, now: datetime) -> bool:
     return delivery.state == "pending" and (delivery.due_at or now) <= now
 
 
-def _of(draft: Draft) -> Delivery:
+def _delivery(draft: Draft) -> Delivery:
     return draft.turn.delivery or Delivery(state="delivered")
 
 
-def _suffer(draft: Draft, event: m.NotSent) -> None:
-    setbacks = _of(draft).setbacks
+def _record_failure(draft: Draft, event: m.NotSent) -> None:
+    setbacks = _delivery(draft).setbacks
     if event.fate == "transient" and setbacks < len(RETRY_SECONDS):
         seconds = min(max(RETRY_SECONDS[setbacks], event.retry_after), _LONGEST_WAIT_SECONDS)
         due_at = draft.now + timedelta(seconds=seconds)
@@ -54,8 +54,8 @@ def _suffer(draft: Draft, event: m.NotSent) -> None:
         _move(draft, "unknown" if event.fate == "unknown" else "failed", problem=event.problem)
 
 
-def _obey(draft: Draft, event: m.Ordered) -> AgentError | None:
-    state, which = _of(draft).state, f"turn {draft.turn.number} of {draft.session.id}"
+def _record_order(draft: Draft, event: m.Ordered) -> AgentError | None:
+    state, which = _delivery(draft).state, f"turn {draft.turn.number} of {draft.session.id}"
     if state == "delivered":
         return AgentError(Code.INVALID, f"Nothing of {which} is undelivered.")
     if state == "sending":
@@ -63,7 +63,7 @@ def _obey(draft: Draft, event: m.Ordered) -> AgentError | None:
     if event.what == "delivered":
         _move(draft, "delivered", ordered_by=event.by, problem=None)
     else:  # One try. A reply that still has retries left keeps them.
-        setbacks = _of(draft).setbacks if state == "pending" else len(RETRY_SECONDS)
+        setbacks = _delivery(draft).setbacks if state == "pending" else len(RETRY_SECONDS)
         _move(draft, "pending", ordered_by=event.by, setbacks=setbacks)
     return None
 
@@ -71,7 +71,7 @@ def _obey(draft: Draft, event: m.Ordered) -> AgentError | None:
 def _move(draft: Draft, state: Any, **fields: Any) -> None:
     """The turn follows its reply. One that only owes a notice has failed already, and stays so."""
     session, turn = draft.session, draft.turn
-    delivery = replace(_of(draft), state=state, **{"lease": None, "due_at": None, **fields})
+    delivery = replace(_delivery(draft), state=state, **{"lease": None, "due_at": None, **fields})
     turn = replace(turn, delivery=delivery)
     if turn.reply and state in ("failed", "unknown"):
         fate = "may or may not have arrived" if state == "unknown" else "has not arrived"

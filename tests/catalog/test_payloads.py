@@ -2,7 +2,8 @@ import pytest
 
 from sfg.catalog.catalog import Catalog
 from sfg.catalog.findings import Report
-from sfg.catalog.payloads import embedded, mismatches
+from sfg.catalog.payloads import mismatches
+from sfg.catalog.schemas import embedded
 from sfg.catalog.submission import from_file
 from support.catalogs import MemoryTree, compiled, findings, pipeline_file
 
