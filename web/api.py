@@ -21,8 +21,6 @@ from sfg.gitstore.records import Attempt, Envelope, Verification
 from sfg.gitstore.stats import By, Stats
 from sfg.gitstore.triggers import TriggerView
 from sfg.web.content import paging
-from sfg.web.pages.catalog import find_pipeline
-from sfg.web.pages.stages import artifacts_of
 from sfg.web.parameters import Days, PageNumber, Pipeline, Wanted
 from sfg.web.visit import Visit, Visiting
 
@@ -178,7 +176,7 @@ def artifact(
     visit: Visiting, run_id: str, stage_id: str, name: str, attempt: AttemptNumber = None
 ) -> Response:
     """`sfg show RUN STAGE ARTIFACT`"""
-    found = artifacts_of(visit, run_id, stage_id, _attempt(visit, run_id, stage_id, attempt))
+    found = visit.artifacts(run_id, stage_id, _attempt(visit, run_id, stage_id, attempt))
     return answer(visit, queries.as_json_content(name, found.read(name)))
 
 
@@ -207,7 +205,7 @@ def catalog(visit: Visiting) -> Response:
 @router.get("/catalog/{path:path}")
 def pipeline(visit: Visiting, path: str) -> Response:
     """`sfg plan PIPELINE`, by the file's path."""
-    plan, findings = find_pipeline(visit.reader, path)
+    plan, findings = visit.reader.pipeline(path)
     if plan is None:
         raise NotFoundError("\n".join(["The pipeline cannot be planned:", *map(str, findings)]))
     return answer(visit, plan_json(plan))

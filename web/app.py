@@ -19,6 +19,7 @@ from sfg.web.pages import agents, catalog, comparisons, gates, insights, runs, s
 from sfg.web.visit import SITE, Site, Visit
 
 STATIC = StaticFiles(packages=[(str(__package__), "static")])
+NOWHERE = "There is nothing at this address."
 UNEXPLAINED = "This could not be shown. The output of `sfg web` says why."
 
 
@@ -49,7 +50,7 @@ def _explain(request: Request, error: Exception) -> Response:
         case HTTPException(status_code=304):
             return Response(status_code=304)
         case HTTPException(status_code=status):
-            message = "There is nothing at this address."
+            message = NOWHERE
         case RequestValidationError():
             status = 422
             message = " ".join(f"`{e['loc'][-1]}`: {e['msg']}." for e in error.errors())

@@ -1,6 +1,5 @@
 """Many projects on one address: a list of them, and each one's dashboard under `/p/NAME/`."""
 
-import hashlib
 import logging
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
@@ -16,8 +15,9 @@ from sfg.catalog.errors import NotFoundError, SfgError
 from sfg.catalog.text import one_line, printable
 from sfg.gitstore.listing import Listing, Row
 from sfg.web import metrics
-from sfg.web.app import STATIC, UNEXPLAINED, dashboard
+from sfg.web.app import NOWHERE, STATIC, UNEXPLAINED, dashboard
 from sfg.web.guard import Guard
+from sfg.web.reader import etag_of
 from sfg.web.talks import NOTHING, Overview
 from sfg.web.visit import SITE, Site, address, render
 
@@ -76,8 +76,7 @@ class _Projects:
     async def front(self, request: Request) -> Response:
         listed = await anyio.to_thread.run_sync(self._listed)
         glances = [await self._glance(name, listed[name]) for name in sorted(listed)]
-        signs = ascii([(each.name, each.pulse, each.problem) for each in glances])
-        pulse = f'"{hashlib.sha256(signs.encode()).hexdigest()[:20]}"'
+        pulse = etag_of([(each.name, each.pulse, each.problem) for each in glances])
         if request.headers.get("if-none-match") == pulse:
             return Response(status_code=304)
         return _page("projects.html", 200, pulse, glances=glances)
@@ -85,7 +84,7 @@ class _Projects:
     async def _glance(self, name: str, opener: Callable[[], Site]) -> Glance:
         try:
             site = await anyio.to_thread.run_sync(self._site, name, opener)
-            async with site.turn:
+            async with site.lock:
                 return await anyio.to_thread.run_sync(_read, name, site)
         except SfgError as error:
             return Glance(name, problem=str(error))
@@ -108,7 +107,7 @@ def _page(template: str, status: int, pulse: str, **values: object) -> HTMLRespo
 def _explain(request: Request, error: Exception) -> Response:
     status, message = 500, str(error) if isinstance(error, SfgError) else UNEXPLAINED
     if isinstance(error, HTTPException):
-        status, message = error.status_code, "There is nothing at this address."
+        status, message = error.status_code, NOWHERE
     elif isinstance(error, NotFoundError):
         status = 404
     if request.scope["path"].split("/")[3:4] == ["api"]:

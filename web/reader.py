@@ -12,9 +12,12 @@ from sfg.catalog import names
 from sfg.catalog.agent_codes import AgentError
 from sfg.catalog.catalog import Catalog
 from sfg.catalog.errors import NotFoundError, SfgError
+from sfg.catalog.findings import Finding, Report
 from sfg.catalog.layout import Layout
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.mcp import Machine
+from sfg.catalog.plan import Plan
+from sfg.catalog.text import one_line
 from sfg.catalog.validation import Validation, validate
 from sfg.gitstore import erased, queries, triggers
 from sfg.gitstore.addresses import GITHUB, host_and_path
@@ -27,6 +30,7 @@ from sfg.gitstore.records import Attempt, RunRecord
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store
 from sfg.gitstore.trees import CommitTree
+from sfg.web.content import paging
 from sfg.web.content.diffs import Diff
 from sfg.web.talks import Talks
 
@@ -35,10 +39,18 @@ LiveLog = Callable[[str, str, Attempt], Path | None]
 """Where an attempt of a run's stage writes while it runs on this machine."""
 
 
+def etag_of(signs: object) -> str:
+    return f'"{hashlib.sha256(ascii(signs).encode()).hexdigest()[:20]}"'
+
+
 class Checked(NamedTuple):
     commit: str
     catalog: Catalog
     validation: Validation
+
+    def compiled(self, path: str) -> tuple[Plan | None, list[Finding]]:
+        report = Report()
+        return self.catalog.pipeline(path, report), report.findings
 
 
 class _WithoutRequests(CommitTree):
@@ -77,7 +89,7 @@ class Reader:
         self.talks = Talks(self.store)
 
     def pulse(self, following: str | None = None) -> str:
-        """Changes whenever a page may have. `following` is a run whose live logs count too."""
+        """The ETag of every page. `following` is a run whose live logs count too."""
         head = self._repo.ref("HEAD")
         if self.store.layout != (self.store.layout_at(head) if head else Layout()):
             self._open()
@@ -91,7 +103,7 @@ class Reader:
             is_held = store.is_held(run)
             signs += [is_held and now.timestamp() // _REDRAW_SECONDS]
             signs += self._log_sizes(run) if is_held and run.id == following else ()
-        return f'"{hashlib.sha256(ascii(signs).encode()).hexdigest()[:20]}"'
+        return etag_of(signs)
 
     def _unfinished(self, tips: dict[str, str]) -> Iterator[RunRecord]:
         for name, tip in tips.items():
@@ -117,6 +129,12 @@ class Reader:
                 return file.read_bytes()
         return queries.log_file(self.store, run_id, attempt, "log.txt") or b""
 
+    def last_output(self, run_id: str, stage: str, attempt: Attempt | None, lines: int) -> str:
+        try:
+            return paging.tail(self.log(run_id, stage, attempt), lines) if attempt else ""
+        except SfgError as error:
+            return f"[{error}]"
+
     def can_load(self, run_id: str) -> bool:
         """Whether a link into that run's stages leads somewhere."""
         with contextlib.suppress(SfgError):
@@ -131,6 +149,13 @@ class Reader:
 
     def checked(self) -> Checked | None:
         return self._checked_at(commit) if (commit := self._catalog_commit()) else None
+
+    def pipeline(self, path: str) -> tuple[Plan | None, list[Finding]]:
+        """Only a file that the catalog takes for a pipeline can be named."""
+        checked = self.checked()
+        if checked is None or path not in checked.catalog.files("pipeline"):
+            raise NotFoundError(f"The catalog has no pipeline `{one_line(path)}`.")
+        return checked.compiled(path)
 
     def _catalog_commit(self) -> str | None:
         """The watched branch's, or else HEAD. None before the first commit."""

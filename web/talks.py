@@ -36,7 +36,7 @@ class Talks:
         """As of the last `look`."""
 
     def look(self, tips: dict[str, str]) -> list[bool]:
-        """Follow the store's refs. Gives what can change without them: whose holder lives."""
+        """Catch up with these refs. Gives whether each busy session's holder is still alive."""
         own = tuple(tip for name, tip in tips.items() if name.startswith("sessions/"))
         self.overview = self._overview_at(own) if own else NOTHING
         return [self.sessions.is_held(s) for s in self.overview.sessions if s.state != "open"]

@@ -1,8 +1,9 @@
-"""What each request is given: the reader, to itself, and the means to answer with a page."""
+"""What each request is given: sole use of the reader, and the means to answer with a page."""
 
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from typing import Annotated
 from urllib.parse import quote, urlencode
 
@@ -10,7 +11,9 @@ import anyio
 from fastapi import Depends, HTTPException, Request
 from fastapi.responses import HTMLResponse
 
+from sfg.gitstore.records import Attempt
 from sfg.gitstore.store import Store
+from sfg.web.content.artifacts import Artifacts
 from sfg.web.guard import POLICY
 from sfg.web.reader import Reader
 from sfg.web.talks import NOTHING, Overview
@@ -31,7 +34,8 @@ class Site:
     reader: Reader
     exported: Callable[[str], str] | None = None
     """For a static copy: gives the link that stands for an address."""
-    turn: anyio.Lock = field(default_factory=anyio.Lock)
+    lock: anyio.Lock = field(default_factory=anyio.Lock)
+    """The reader serves one request at a time."""
     root: str = ""
     """What its addresses begin with, where it is one project of many."""
 
@@ -62,6 +66,10 @@ class Visit:
     def url(self, *segments: object, **query: object) -> str:
         return (self.site.exported or str)(quote(self.site.root) + address(*segments, **query))
 
+    def artifacts(self, run_id: str, stage_id: str, attempt: Attempt) -> Artifacts:
+        here = ("runs", run_id, "stages", stage_id, "attempts", attempt.number)
+        return Artifacts(self.store.objects, attempt, partial(self.url, *here))
+
     def page(self, template: str, status: int = 200, /, **values: object) -> HTMLResponse:
         site = self.site
         frame = {
@@ -84,7 +92,7 @@ async def _begin(request: Request) -> AsyncIterator[Visit]:
     """An open page asks again and again with its pulse, and is mostly told that nothing is new."""
     site: Site = request.scope[SITE]
     following = request.path_params.get("run_id") if "stage_id" in request.path_params else None
-    async with site.turn:
+    async with site.lock:
         pulse = await anyio.to_thread.run_sync(site.reader.pulse, following)
         if request.headers.get("if-none-match") == pulse:
             raise HTTPException(304)

@@ -30,7 +30,7 @@ class Timeline(NamedTuple):
     is_shortened: bool
 
 
-class _Spell(NamedTuple):
+class _Period(NamedTuple):
     start: float
     end: float
     stage: str | None
@@ -47,12 +47,12 @@ def draw(state: RunState, now: datetime, *, interrupted: bool) -> Timeline:
     if interrupted:
         last = state.run.totals.counted_to or now
     work = [
-        _Spell(*seconds(a.started_at, a.ended_at), s.id, a.state, f"Attempt {a.number}", a.number)
+        _Period(*seconds(a.started_at, a.ended_at), s.id, a.state, f"Attempt {a.number}", a.number)
         for s in state.stages.values()
         for a in s.attempts
     ]
     waits = [
-        _Spell(*seconds(gate.opened_at, gate.decided_at), gate.stage, "gate", f"Wait at {gate.id}")
+        _Period(*seconds(gate.opened_at, gate.decided_at), gate.stage, "gate", f"Wait at {gate.id}")
         for gate in state.gates.values()
         if gate.state != "expired"
     ]
@@ -62,29 +62,29 @@ def draw(state: RunState, now: datetime, *, interrupted: bool) -> Timeline:
         return (100 - THINNEST) * places[bisect_right(moments, moment) - 1] / (places[-1] or 1)
 
     bars = defaultdict(list)
-    for spell in (*work, *waits):
-        start, width = percent(spell.start), percent(spell.end) - percent(spell.start)
-        outcome = f", {spell.state}" if spell.attempt else ""
-        title = f"{spell.name}{outcome}: {span(spell.end - spell.start)}"
+    for period in (*work, *waits):
+        start, width = percent(period.start), percent(period.end) - percent(period.start)
+        outcome = f", {period.state}" if period.attempt else ""
+        title = f"{period.name}{outcome}: {span(period.end - period.start)}"
         bar = Bar(
-            round(start, 2), round(max(width, THINNEST), 2), spell.state, title, spell.attempt
+            round(start, 2), round(max(width, THINNEST), 2), period.state, title, period.attempt
         )
-        bars[spell.stage].append(bar)
+        bars[period.stage].append(bar)
     return Timeline(bars, is_shortened)
 
 
 def _scale(
-    work: Sequence[_Spell], waits: Sequence[_Spell]
+    work: Sequence[_Period], waits: Sequence[_Period]
 ) -> tuple[list[float], list[float], bool]:
     """Each moment at which something began or ended, and its place on the axis."""
     steps: dict[float, int] = defaultdict(int)
     parked = (
         w for w in waits if any(s.stage == w.stage and s.start <= w.start < s.end for s in work)
     )
-    for spells, weight in ((work, 1), (parked, -1), (waits, 0)):
-        for spell in spells:
-            steps[spell.start] += weight
-            steps[spell.end] -= weight
+    for periods, weight in ((work, 1), (parked, -1), (waits, 0)):
+        for period in periods:
+            steps[period.start] += weight
+            steps[period.end] -= weight
     moments, stretches, working = sorted(steps), [], 0
     for moment, following in pairwise(moments):
         working += steps[moment]

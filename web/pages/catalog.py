@@ -6,31 +6,14 @@ from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
 from sfg.catalog import describing
-from sfg.catalog.errors import NotFoundError
-from sfg.catalog.findings import Finding, Report
 from sfg.catalog.plan import Plan
-from sfg.catalog.text import one_line
 from sfg.web.content import paging
 from sfg.web.drawing import stages
 from sfg.web.parameters import PageNumber
-from sfg.web.reader import Checked, Reader
 from sfg.web.visit import Visiting
 
 router = APIRouter()
 _FINDINGS_ON_A_PAGE = 200
-
-
-def find_pipeline(reader: Reader, path: str) -> tuple[Plan | None, list[Finding]]:
-    """Only a file that the catalog takes for a pipeline can be named."""
-    checked = reader.checked()
-    if checked is None or path not in checked.catalog.files("pipeline"):
-        raise NotFoundError(f"The catalog has no pipeline `{one_line(path)}`.")
-    return _compiled(checked, path)
-
-
-def _compiled(checked: Checked, path: str) -> tuple[Plan | None, list[Finding]]:
-    report = Report()
-    return checked.catalog.pipeline(path, report), report.findings
 
 
 def _command(plan: Plan) -> str:
@@ -43,7 +26,7 @@ def catalog(visit: Visiting, page: PageNumber = 1) -> HTMLResponse:
     checked = visit.reader.checked()
     ids = checked.catalog.ids("pipeline") if checked else {}
     pipelines = [
-        (name, path, *_compiled(checked, path))
+        (name, path, *checked.compiled(path))
         for name, paths in sorted(ids.items())
         for path in paths
         if checked
@@ -64,7 +47,7 @@ def triggers(visit: Visiting) -> HTMLResponse:
 
 @router.get("/catalog/{path:path}")
 def pipeline(visit: Visiting, path: str) -> HTMLResponse:
-    plan, findings = find_pipeline(visit.reader, path)
+    plan, findings = visit.reader.pipeline(path)
     return visit.page(
         "pipeline.html",
         path=path,

@@ -17,7 +17,6 @@ from sfg.gitstore.objects import ObjectError
 from sfg.gitstore.records import Attempt, Gate, RunRecord, artifact_folder
 from sfg.gitstore.store import Stored
 from sfg.web.content.artifacts import Artifacts, Preview, addressable
-from sfg.web.pages.stages import artifacts_of
 from sfg.web.parameters import PageNumber
 from sfg.web.visit import Visit, Visiting
 
@@ -113,7 +112,7 @@ def _under_review(visit: Visit, stored: Stored, gate: Gate) -> Iterator[Work]:
     latest = sorted(attempts.items(), key=lambda pair: -pair[1].started_at.timestamp())
     room = _MOST_PREVIEWS
     for stage_id, attempt in latest[:_MOST_WORKS]:
-        artifacts = artifacts_of(visit, stored.state.run.id, stage_id, attempt)
+        artifacts = visit.artifacts(stored.state.run.id, stage_id, attempt)
         folder = artifact_folder(stage_id, attempt.number) + "/"
         named = gate.question.artifacts if gate.question else ()
         names = [addressable(path.removeprefix(folder)) for path in named] or list(artifacts.sizes)

@@ -132,14 +132,7 @@ def _failures(visit: Visit, run: RunDetail, state: RunState) -> Iterator[Failure
     found.sort(key=lambda stage: (stage.ended_at or visit.now).timestamp())
     for stage in found[:_MOST_FAILURES]:
         attempt = state.stage(stage.id).last
-        yield Failure(stage, attempt, last_output(visit, run.id, stage.id, attempt, 15))
-
-
-def last_output(visit: Visit, run_id: str, stage: str, attempt: Attempt | None, lines: int) -> str:
-    try:
-        return paging.tail(visit.reader.log(run_id, stage, attempt), lines) if attempt else ""
-    except SfgError as error:
-        return f"[{error}]"
+        yield Failure(stage, attempt, visit.reader.last_output(run.id, stage.id, attempt, 15))
 
 
 @router.get("/runs/{run_id}/diff")

@@ -15,18 +15,12 @@ from sfg.gitstore.store import Stored
 from sfg.web.content import paging, transcript
 from sfg.web.content.artifacts import PICTURES, Artifacts
 from sfg.web.content.highlight import language_of
-from sfg.web.pages.runs import last_output
 from sfg.web.parameters import PageNumber
 from sfg.web.visit import Visit, Visiting
 
 router = APIRouter(prefix="/runs/{run_id}/stages/{stage_id}")
 _TURNS_ON_A_PAGE = 100
 _MOST_PREVIEWS = 4
-
-
-def artifacts_of(visit: Visit, run_id: str, stage_id: str, attempt: Attempt) -> Artifacts:
-    here = ("runs", run_id, "stages", stage_id, "attempts", attempt.number)
-    return Artifacts(visit.store.objects, attempt, lambda view, name: visit.url(*here, view, name))
 
 
 @dataclass
@@ -42,7 +36,7 @@ class _Subject:
 
     @property
     def artifacts(self) -> Artifacts:
-        return artifacts_of(self.visit, self.run_id, self.stage.id, self.attempt)
+        return self.visit.artifacts(self.run_id, self.stage.id, self.attempt)
 
     def lack_of(self, name: str) -> str | None:
         """Why that log cannot be read: it has expired, or this clone has not fetched it."""
@@ -109,12 +103,13 @@ def stage(visit: Visiting, run_id: str, stage_id: str) -> HTMLResponse:
 @router.get("/attempts/{number}")
 def overview(it: Subject) -> HTMLResponse:
     artifacts, lack = it.artifacts, it.lack_of("log.txt")
+    output = "" if lack else it.visit.reader.last_output(it.run_id, it.stage.id, it.attempt, 25)
     return it.page(
         "overview",
         artifacts=artifacts,
         previews=artifacts.previews(list(artifacts.sizes), _MOST_PREVIEWS),
         why_no_output=lack,
-        output="" if lack else last_output(it.visit, it.run_id, it.stage.id, it.attempt, 25),
+        output=output,
     )
 
 
