@@ -6,16 +6,14 @@ import shutil
 import subprocess
 import sys
 import time
-from collections import Counter
 
 import pytest
 
 from support.project import ROOT
+from support.scale import FULL, SEED
 from support.storm.machines import FAKETIME
 
-IS_FULL = os.environ.get("SOAK") == "full"
-SEED = os.environ.get("SOAK_SEED", "1")
-KILLS = int(os.environ.get("SOAK_KILLS") or (1000 if IS_FULL else 15))
+KILLS = int(os.environ.get("SOAK_KILLS") or (1000 if FULL else 15))
 KILLS_IN_A_SCENARIO = 250
 # With a process namespace too, nothing of a scenario can outlive it. The shell reaps orphans.
 # Where it can, libfaketime shares a semaphore, which a killed process would hold for ever.
@@ -26,25 +24,19 @@ APART = [
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 
-@pytest.fixture(scope="module")
-def totals(pytestconfig):
-    stop = pytest.fail if IS_FULL or os.environ.get("CI") else pytest.skip
+@pytest.fixture(autouse=True)
+def _needs():
+    stop = pytest.fail if FULL or os.environ.get("CI") else pytest.skip
     if not shutil.which("unshare") or subprocess.run([*APART, "true"]).returncode:
         stop("this system lets no test have namespaces of its own")
     if FAKETIME is None:
         stop("Install libfaketime")
-    yield (counts := Counter())
-    print(f"\nAll scenarios of seed {SEED}: {told(counts)}")
-
-
-def told(counts):
-    return ", ".join(f"{count} {name}" for name, count in sorted(counts.items()))
 
 
 @pytest.mark.parametrize("scenario", range(-(-KILLS // KILLS_IN_A_SCENARIO)))
-def test_the_invariants_hold_after_a_storm(totals, tmp_path, scenario):
+def test_the_invariants_hold_after_a_storm(count, tmp_path, scenario):
     kills = min(KILLS - scenario * KILLS_IN_A_SCENARIO, KILLS_IN_A_SCENARIO)
-    agent = ["agent"] * (IS_FULL and scenario % 2 == 0)
+    agent = ["agent"] * (FULL and scenario % 2 == 0)
     storm = ["-m", "support.storm", tmp_path.resolve(), f"{SEED}.{scenario}", str(kills), *agent]
     began = time.monotonic()
     done = subprocess.run(
@@ -52,8 +44,10 @@ def test_the_invariants_hold_after_a_storm(totals, tmp_path, scenario):
     )
     assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout)
-    totals.update(counts := report["counts"] | {"seconds": round(time.monotonic() - began)})
-    print(f"\nScenario {scenario}: {told(counts)}")
+    counts = report["counts"] | {"seconds": round(time.monotonic() - began)}
+    count("Storm", {"scenarios": 1, "violations": len(report["violations"])} | counts)
+    count("Storm's kills, by phase", report["phases"])
     assert not report["violations"], "\n".join([*report["violations"], f"See {tmp_path}"])
     assert counts["kills"] >= kills
-    assert counts["kills holding a run"] > 0
+    missed = [phase for phase, hits in report["phases"].items() if not hits]
+    assert len(missed) <= (0 if kills == KILLS_IN_A_SCENARIO else len(report["phases"]) - 3)

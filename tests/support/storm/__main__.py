@@ -14,13 +14,16 @@ from pathlib import Path
 
 from support.invariants import violations
 from support.model import KEY, ModelServer, serving
-from support.project import Project
+from support.project import Project, until
 from support.storm.machines import Disk, Machine
 from support.storm.people import IN_FLIGHT, People
+from support.storm.shim.victim import PHASES
 from support.team import Team
 
 STORM_SECONDS = int(os.environ.get("SOAK_SECONDS", 1200))
 SETTLING_SECONDS = 120
+AIMS, PATIENCE_SECONDS, PATIENCE_STEPS = 4, (1, 5), 20
+EXCUSES = {"No space left": "a full disk", "has locked this repository's refs": "a stale lock"}
 JUMPS = (1, -1, 30, -30, 3600, -3600, 86_400, -86_400)
 CHORES = (
     [("gc", "--quiet")],
@@ -35,9 +38,10 @@ CHORES = (
 class Storm:
     def __init__(self, scratch, seed, model):
         self.seed, self.chance = seed, random.Random(seed)
-        self.deaths, self.counts, self.calm = [], Counter(), threading.Event()
+        self.counts, self.calm = Counter(), threading.Event()
+        self.deaths = Counter(dict.fromkeys(PHASES, 0))
         self.last_words = []
-        """Of each `watch` that ended by itself. Only a full disk is an excuse."""
+        """Of each `watch` that ended by itself. See `EXCUSES`."""
         self.team = team = Team(project := Project.create(scratch))
         team.disk = Disk(scratch / "remote")
         team.origin.path.symlink_to(shutil.move(team.origin.path, team.disk.path))
@@ -47,7 +51,7 @@ class Storm:
             "model": "local/scripted",
             "providers": {"local": provider | {"price": {"input": 1.0, "output": 2.0}}},
             "sync": {"poll_seconds": 1, "lease_seconds": 12},
-            "keep_runs": 3,
+            "keep_runs": 1,
             "sandbox": self.chance.choice(["off", "auto"]),
         }
         self.clones = []
@@ -62,38 +66,43 @@ class Storm:
         if with_agent:
             self.people.ask("agent")
         with ThreadPoolExecutor(5) as pool:
-            tasks = [pool.submit(self._torment, m, kills, with_agent) for m in self.machines]
+            tasks = [pool.submit(self._torment, m, kills) for m in self.machines]
             tasks += [pool.submit(self._break_things), pool.submit(self._use_git)]
             try:
                 while time.monotonic() < deadline and not any(task.done() for task in tasks):
                     for _ in range(min(IN_FLIGHT - len(self.people.attend()), 3)):
                         self.people.ask()
+                    self._unlock()
                     time.sleep(0.5)
             finally:
                 self.calm.set()
             for task in tasks:
                 task.result()
 
-    def _torment(self, machine, kills, with_agent):
+    def _torment(self, machine, kills):
         chance = random.Random(f"{self.seed} {machine.log.name}")
-        while len(self.deaths) < kills and not self.calm.is_set():
-            machine.start(verb := chance.choice(["watch", "watch", "reconcile"]))
-            patience = time.monotonic() + chance.choice([0, *[20] * 7])
-            while time.monotonic() < patience and not machine.has_ended:
-                if machine.phase() == "holding a run" or self.calm.is_set():
+        while self.deaths.total() < kills and not self.calm.is_set():
+            least_hit = sorted(chance.sample(PHASES, len(PHASES)), key=self.deaths.get)
+            machine.start(
+                verb := chance.choice(["watch", "watch", "reconcile"]),
+                seed=chance.random(),
+                aims=least_hit[:AIMS],
+                seconds=chance.uniform(*PATIENCE_SECONDS),
+                steps=chance.randrange(PATIENCE_STEPS),
+            )
+            while not (phase := machine.stopped_in()) and not machine.has_ended:
+                if self.calm.is_set() and (phase := "the storm's end"):
                     break
-                time.sleep(0.1)
-            # Now and then one lives long enough to fold, or to reach the model.
-            longest = (10 if with_agent else 4) if chance.random() < 0.1 else 0.8
-            end = time.monotonic() + chance.uniform(0, longest)
-            while time.monotonic() < end and not machine.has_ended:
-                time.sleep(min(0.1, max(end - time.monotonic(), 0)))
-            if not machine.has_ended and (
-                death := machine.kill(children_too=chance.random() < 0.4)
-            ):
-                self.deaths.append(death)
+            children_too = chance.random() < 0.4
+            if phase and machine.kill(phase, children_too=children_too):
+                if phase in PHASES:
+                    self.deaths[phase] += 1
+                    self.counts["kills with the children"] += children_too
             elif verb == "watch":
                 self.last_words.append(machine.log.read_text().rpartition("watch\n")[2])
+
+    def _unlock(self):
+        self.counts["stale packed-refs locks"] += sum(m.unlock() for m in self.machines)
 
     def _use_git(self):
         chance = random.Random(f"{self.seed} git")
@@ -135,13 +144,17 @@ class Storm:
     def settle(self):
         """With no more faults, and no help but answers, the controllers must finish it all."""
         deadline = time.monotonic() + SETTLING_SECONDS
+        until(lambda: self._unlock() or not any(m.is_locked for m in self.machines))
         for machine in self.machines:
             machine.start("watch")
         while self.people.attend() and time.monotonic() < deadline:
             time.sleep(0.3)
         found = [f"rest: {m.log.name}: `watch` ended" for m in self.machines if m.has_ended]
-        found += [f"rest: {said}" for said in self.last_words if "No space left" not in said]
-        self.counts["stops for a full disk"] = sum("No space left" in s for s in self.last_words)
+        for said in self.last_words:
+            if excuse := next((EXCUSES[words] for words in EXCUSES if words in said), None):
+                self.counts[f"stops for {excuse}"] += 1
+            else:
+                found.append(f"rest: {said}")
         for machine in self.machines:
             if not machine.has_ended:
                 machine.controller.terminate()
@@ -171,11 +184,10 @@ def main(folder, seed, kills, agent=None):
             for disk in (storm.team.disk, *(machine.disk for machine in storm.machines)):
                 shutil.copytree(disk.path, f"{disk.path}.kept", symlinks=True)
     ledger = storm.people.ledger
-    counts = Counter(kills=len(storm.deaths), runs=len(ledger.requests))
-    counts.update(f"kills {phase}" for phase in storm.deaths)
-    counts += storm.counts + storm.people.counts
-    counts += {"consequential starts": ledger.deeds.total(), "model calls": ledger.calls.total()}
-    print(json.dumps({"counts": counts, "violations": found}))
+    counts = {"kills": storm.deaths.total(), "runs": len(ledger.requests)}
+    counts |= sorted((storm.counts + storm.people.counts).items())
+    counts |= {"consequential starts": ledger.deeds.total(), "model calls": ledger.calls.total()}
+    print(json.dumps({"counts": counts, "phases": storm.deaths, "violations": found}))
 
 
 main(*sys.argv[1:])

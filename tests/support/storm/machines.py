@@ -1,7 +1,9 @@
 """A clone with a disk, a clock and a controller of its own, and what can befall them."""
 
 import contextlib
+import json
 import os
+import select
 import shutil
 import subprocess
 import time
@@ -13,6 +15,7 @@ from support import warm
 from support.project import is_running, until
 
 FAKETIME = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
+STALE_SECONDS = 5
 FAKED = {
     "LD_PRELOAD": str(FAKETIME),
     "FAKETIME_DONT_FAKE_MONOTONIC": "1",
@@ -47,8 +50,11 @@ class Machine:
         self.disk, self.log = Disk(scratch / name), scratch / f"{name}.log"
         self.clone = team.origin.clone(name=f"{name}/clone")
         self.clone.env = team.first.env | {"SFG_HOME": str(self.disk.path / "home")}
+        self._lock = self.clone.path / ".git/packed-refs.lock"
         self._clock = scratch / f"{name}.clock"
         self._set_clock(0)
+        os.mkfifo(pipe := scratch / f"{name}.fifo")
+        self._pipe, self._heard, self._lengths = pipe, os.open(pipe, os.O_RDWR), {}
         self._address, self._server = warm.server("storm", **FAKED, PYTHONPATH=_SHIM)
 
     def _set_clock(self, seconds):
@@ -68,9 +74,14 @@ class Machine:
         with self.log.open("a") as log:
             print(f"--- {time.strftime('%X')} {text}", file=log)
 
-    def start(self, verb):
+    def start(self, verb, **fate):
+        """`fate` is for `victim.Fate`."""
         self.note(verb)
         env = self.clone.env | FAKED | {"FAKETIME_TIMESTAMP_FILE": str(self._clock)}
+        if fate:
+            told = fate | {"lengths": self._lengths, "pipe": str(self._pipe)}
+            env["STORM_FATE"] = json.dumps(told)
+        self._listen(0)  # A second thread of the last one may have spoken too.
         with self.log.open("a") as log:
             self.caller = subprocess.Popen(
                 warm.through(self._address, [verb]),
@@ -95,20 +106,21 @@ class Machine:
     def has_ended(self):
         return self.caller.poll() is not None
 
-    def phase(self):
-        """A controller locks one file for itself, and one for each run that it holds."""
-        try:
-            files = Path(f"/proc/{self.controller.pid}/fd").iterdir()
-            locks = sum("/sfg/holders/" in os.path.realpath(file) for file in files)
-        except OSError:
-            locks = 0
-        return ("starting", "between runs", "holding a run")[min(locks, 2)]
+    def _listen(self, seconds):
+        is_ready = select.select([self._heard], [], [], seconds)[0]
+        return os.read(self._heard, 65536).splitlines()[0] if is_ready else None
 
-    def kill(self, *, children_too):
-        """Gives the phase that it died in, or None if it had ended by itself."""
+    def stopped_in(self):
+        """The phase in which the controller has stopped for its kill, if it does so soon."""
+        if not (said := self._listen(0.1)):
+            return None
+        phase, self._lengths = json.loads(said)
+        return phase
+
+    def kill(self, phase, *, children_too):
+        """False if it had ended by itself."""
         try:
             self.controller.suspend()
-            phase = self.phase()
             doomed = [self.controller, *(_own(self.controller) if children_too else ())]
         except psutil.Error:
             doomed = []
@@ -116,8 +128,21 @@ class Machine:
             with contextlib.suppress(psutil.Error):
                 process.kill()
         until(lambda: not any(is_running(process.pid) for process in doomed))
-        self.note(f"killed {len(doomed)}")
-        return phase if self.caller.wait() == -9 else None
+        self.note(f"killed {len(doomed)} in {phase}")
+        return self.caller.wait() == -9
+
+    @property
+    def is_locked(self):
+        return self._lock.exists()
+
+    def unlock(self):
+        """As sfg tells a person to, when a killed git has left the lock on all refs."""
+        with contextlib.suppress(FileNotFoundError):
+            if time.time() - self._lock.stat().st_mtime > STALE_SECONDS:
+                self._lock.with_suffix(".new").unlink(missing_ok=True)
+                self._lock.unlink()
+                return True
+        return False
 
 
 def _own(parent):
