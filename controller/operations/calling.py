@@ -1,7 +1,5 @@
 """What the tools about runs share: who is calling, their arguments, and a fresh view."""
 
-import json
-import shlex
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -12,11 +10,12 @@ from sfg.catalog.errors import NotFoundError
 from sfg.controller.agents.caller import Caller
 from sfg.controller.agents.settings import is_in_a_stage
 from sfg.controller.operations import background, inbox
+from sfg.controller.operations.commands import command_for
 from sfg.controller.operations.fetching import fetch_run
 from sfg.controller.operations.proposals import author_of
 from sfg.controller.tools.tool import Arguments
 from sfg.gitstore import approvers, queries
-from sfg.gitstore.inbox_records import DecisionEntry, InboxEntry, OrderEntry
+from sfg.gitstore.inbox_records import InboxEntry
 from sfg.gitstore.records import Home
 from sfg.gitstore.store import Stored
 
@@ -74,8 +73,9 @@ def post(
     """Put an entry in the inbox under the caller's name, and say what will act on it."""
     store, notices = caller.store, Notices()
     if approvers.must_be_signed(store, entry, inbox.inbox_for(store, entry, home)):
-        message = f"This needs a person's signature, which no tool gives. They type: {_verb(entry)}"
-        raise AgentError(Code.APPROVAL_FORBIDDEN, message)
+        message = "This needs a person's signature, which no tool gives. They type:"
+        # On a line of its own, since the error's code follows it.
+        raise AgentError(Code.APPROVAL_FORBIDDEN, f"{message}\n{command_for(entry)}\n")
     subject = inbox.post(store, entry, notices.notice, code, home, author_of(caller))
     held = inbox.is_held(store, entry.run)
     outlook = inbox.outlook(subject, held=held)
@@ -86,30 +86,3 @@ def post(
         outlook += " So will wait_run, which starts a controller if there is none."
     note = " ".join([outlook, *notices])
     return {"runId": entry.run, "recorded": subject, "held": held, "note": note}
-
-
-def _verb(entry: InboxEntry) -> str:
-    """The command that sends the same."""
-    words: list[Any]
-    options: list[tuple[str, Any]] = []
-    if isinstance(entry, DecisionEntry):
-        said = entry.answer if isinstance(entry.answer, str) else json.dumps(entry.answer)
-        words = ["answer", entry.run, entry.gate, said]
-        options = [("--subject", entry.subject[:12]), ("--note", entry.note)]
-    elif isinstance(entry, OrderEntry):
-        words = [entry.verb, entry.run, entry.stage, "--failed" * entry.failed_clones]
-    elif fork := entry.request.get("fork"):
-        words = ["fork", fork["run"], "--from", fork["from"], "--detach", "--id", entry.run]
-    else:
-        asked, task = entry.request, entry.request.get("task") or {}
-        words = ["run", asked.get("pipeline"), "--detach"]
-        options = [
-            ("--id", entry.run),
-            ("--goal", task.get("goal")) if task.keys() <= {"goal"} else ("--task", "FILE"),
-            ("--until", asked.get("until")),
-            ("--budget-usd", asked.get("budget_usd")),
-            *(("--allow-stage", stage) for stage in asked.get("allow_stages", ())),
-            *(("--auto-rule", kind) for kind in asked.get("auto_rule", ())),
-        ]
-    words += (word for option in options if option[1] is not None for word in option)
-    return shlex.join(["sfg", *(str(word) for word in words if word not in (None, ""))])

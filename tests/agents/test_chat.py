@@ -48,6 +48,7 @@ def test_a_conversation_is_pinned_and_goes_on_from_its_transcript(project, model
     assert "Shout." not in model.requests[-1].text
 
     shown = project.json("agents", "session", session["id"])
+    assert "--last" in project.sfg("agents", "session", "x", "--last", "9" * 30, code=1).stderr
     assert (shown["turns"], shown["tokens"], shown["cost_usd"]) == (2, 360, pytest.approx(0.00042))
     assert shown["transcript"][0]["calls"][0]["result"] == "Oolong"
     assert "> And now?\nStill oolong." in project.sfg("agents", "session", session["id"]).stdout

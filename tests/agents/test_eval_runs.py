@@ -159,6 +159,7 @@ def test_the_tools_read_and_run_what_the_command_line_does(project, monkeypatch)
     assert (report["pass_every_repeat"], report["pass_any_repeat"]) == (1, 2)
     assert use("list_eval_runs")["runs"] == [use("get_eval_run", run_id="e.1")] == [run]
     [failed] = use("get_eval_results", run_id="e", failed_only=True)["results"]
+    assert use("get_eval_results", run_id="e", offset=10**30)["results"] == []
     assert (failed["case"], failed["repeat"]) == ("c2", 2)
     assert use("get_eval_result", run_id="e", case_id="c2")["output"]["payload"] == {"n": 2}
     assert use("compare_eval_runs", a="e", b="e")["difference"] == 0

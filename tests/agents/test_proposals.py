@@ -171,6 +171,15 @@ def test_a_trigger_is_written_and_switched_and_does_not_fire_unmerged(project, a
     assert "Only those on the watched branch" in agent.refusal("fire_trigger", id="nightly")
 
 
+@pytest.mark.parametrize("written", ["", "enabled:\n"])
+def test_a_trigger_that_does_not_say_whether_it_is_enabled_can_be_switched(project, agent, written):
+    author(agent)
+    project.commit({"n.trigger.yaml": TRIGGER.replace("enabled: false  #", f"{written}#").encode()})
+    agent("set_trigger_enabled", id="nightly", enabled=False)
+    found = agent("get_trigger", id="nightly")
+    assert (found["enabled"], "# Until the release." in found["content"]) == (False, True)
+
+
 def test_a_trigger_that_cannot_be_read_is_explained(project, agent):
     project.commit({"n.trigger.yaml": TRIGGER.replace("kind:", "\tkind:").encode()})
     assert "indented with a tab" in agent.refusal("get_trigger", id="nightly")

@@ -1,5 +1,6 @@
 """`init --host`, `hosts`, `doctor` and `secrets`."""
 
+import json
 import shutil
 
 import pytest
@@ -89,6 +90,19 @@ def test_secrets_are_private_never_shown_and_a_broken_file_is_not_overwritten(pr
     said = project.sfg("secrets", "set", "B", input="b", stdin=None, code=1).stderr
     assert (f"{file}:1:13" in said, "private-value" in said) == (True, False)
     assert "private-value" in file.read_text()
+
+
+def test_a_secret_is_never_cut_short_and_a_bad_name_leaves_no_copy_of_the_file(project):
+    longest = "é" * 32768
+    project.sfg("secrets", "set", "A", input=longest, stdin=None)
+    for value in ("a" * 65536 + "\nmore", f"{longest}é", f"x{longest}"):
+        assert (
+            "65,536" in project.sfg("secrets", "set", "A", input=value, stdin=None, code=1).stderr
+        )
+    for name in ("", "\udcff"):
+        assert "name" in project.sfg("secrets", "set-server", name, "{command: x}", code=1).stderr
+    [file] = (project.scratch / "home/.config/sfg").iterdir()
+    assert json.loads(file.read_text()) == {"secrets": {"A": longest}}
 
 
 def test_a_routing_key_that_fits_no_stage_is_pointed_out(project):

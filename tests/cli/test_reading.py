@@ -139,6 +139,17 @@ def test_a_mistyped_name_gets_a_suggestion(project):
     )
 
 
+def test_an_option_that_is_about_one_stage_is_not_dropped_unseen(project):
+    project.run(chain("touch made"))
+    for verb, *options in (
+        ("show", "--checks"),
+        ("show", "--attempt", "1"),
+        ("diff", "--attempt", "1"),
+    ):
+        assert f"sfg {verb} r STAGE" in project.sfg(verb, "r", *options, code=1).stderr
+    assert "No stage of r has an attempt 7" in project.sfg("log", "r", "--attempt", "7").stderr
+
+
 def test_show_and_diff_give_exact_bytes_to_a_pipe(project):
     project.run(chain("printf '\\000\\377\\r\\n' | tee blob > \"$SFG_ARTIFACTS/blob\""))
     [path] = project.json("show", "r", "s1")["artifacts"]

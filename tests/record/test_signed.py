@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import tempfile
 from datetime import UTC, datetime
@@ -17,6 +18,7 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.validation import validate
 from sfg.controller.cli import posting, signing
 from sfg.controller.operations import inbox
+from sfg.controller.operations.commands import command_for
 from sfg.gitstore import decisions, queries, signatures
 from sfg.gitstore.inbox_records import OrderEntry, RequestEntry, Upstream
 from sfg.gitstore.repository import Repository
@@ -242,6 +244,33 @@ def test_the_key_is_gits_or_the_agents_or_one_in_the_home_folder(office, project
         signer()
     project.on_a_terminal("run", "p", "--id", "typed", typed=["approve Fine"])
     assert office.signoffs("typed") == [("bob@x", "approve", "signature", None)]
+
+
+def test_the_command_that_a_tool_leaves_to_a_person_sends_the_same(office, project):
+    def typed(tool, **arguments):
+        said = Tools(project).refusal(tool, **arguments)
+        _, verb, *words = shlex.split(said.splitlines()[1])
+        project.sfg(verb, "--key", office.key("bob"), *words)
+        project.sfg("reconcile", code=2)
+
+    project.run(chain("true", {"run": "true", "consequential": True}, ASK), code=2)
+    terms = {"allow_stages": ["s2"], "budget_usd": 3}
+    typed("start_run", pipeline="p", id="first", task={"goal": "Ship"}, **terms)
+    assert (terms | {"task": {"goal": "Ship"}}).items() <= _request(project, "first").items()
+    dashed = replace(office.decision(None, "s3-1", run="first"), answer="--force")
+    said = project.sfg(*shlex.split(command_for(dashed))[1:], code=1).stderr
+    assert ("approve or reject" in said, "No such option" in said) == (True, False)
+
+    task = {"goal": "Again", "input": {"sizes": [1, 2], "name": "x y"}}
+    terms |= {"until": "s2"}
+    typed("fork_run", runId="first", stageId="s2", id="second", task=task, **terms)
+    assert terms.items() <= _request(project, "second").items()
+    assert task.items() <= project.stored("pipeline.json", "second")["task"].items()
+
+
+def _request(project, run):
+    request = project.stored("run.json", run)["request"]
+    return request | {"task": {"goal": request["task"]["goal"]}}
 
 
 def test_options_and_certificates_in_the_list_apply(office, project):

@@ -55,7 +55,9 @@ def sessions(
 @app.command("session")
 def show_session(
     names: Named,
-    last: Annotated[int | None, Option(help="Only so many turns.", metavar="N", min=1)] = None,
+    last: Annotated[
+        int | None, Option(help="Only so many turns.", metavar="N", min=1, max=10**9)
+    ] = None,
     as_json: p.Json = False,
 ) -> None:
     """Print a conversation, with its tool calls and approvals."""

@@ -57,6 +57,8 @@ def diff(
     stat: bool,
     as_json: bool,
 ) -> None:
+    if stage_id is None and number is not None:
+        raise SfgError(f"--attempt is about one stage: sfg diff {run_id} STAGE --attempt {number}")
     change = Change(
         store.repo, *queries.ends_of_change(store, store.load(run_id), stage_id, number)
     )

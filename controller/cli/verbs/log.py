@@ -10,7 +10,7 @@ from typing import BinaryIO
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import one_line, printable
 from sfg.controller.cli import render
-from sfg.controller.cli.terminal import paint, say, say_json
+from sfg.controller.cli.terminal import paint, say, say_json, warn
 from sfg.controller.engine.home import live_log_of, repository_home
 from sfg.gitstore import queries
 from sfg.gitstore.records import Attempt, StageRecord
@@ -80,7 +80,10 @@ def log(
 ) -> None:
     stored, entries = store.load(run_id), []
     run = stored.state.run
-    for stage, attempt in _attempts(store, stored, stage_id, number):
+    attempts = list(_attempts(store, stored, stage_id, number))
+    if number is not None and not attempts:
+        warn(f"No stage of {run_id} has an attempt {number}.")
+    for stage, attempt in attempts:
         if prompt:
             told = queries.log_file(store, run_id, attempt, "prompt.md")
             if told is None and stage_id is not None:

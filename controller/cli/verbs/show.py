@@ -1,5 +1,6 @@
 """`sfg show`: a stage's envelope, checks or artifact."""
 
+from sfg.catalog.errors import SfgError
 from sfg.controller.cli import render
 from sfg.controller.cli.terminal import say, say_content, say_json
 from sfg.gitstore import queries
@@ -17,6 +18,8 @@ def show(
     as_json: bool,
 ) -> None:
     stored = store.load(run_id)
+    if stage_id is None and (checks or number is not None):
+        raise SfgError(f"--checks and --attempt are about one stage: sfg show {run_id} STAGE …")
     if stage_id is None:
         say_json({stage.id: stage.envelope for stage in queries.stages_in_order(store, stored)})
         return

@@ -115,7 +115,8 @@ def get_eval_results(caller: Caller, args: ResultsPage) -> Any:
     runs = EvalRuns(caller.store)
     stored = runs.load(args.run_id)
     wanted = (r for r in runs.results(stored) if not (args.failed_only and r.passed))
-    found = list(islice(wanted, args.offset, args.offset + args.limit + 1))
+    first = min(args.offset, stored.run.planned)
+    found = list(islice(wanted, first, first + args.limit + 1))
     page = [reporting.result_json(result, whole=False) for result in found[: args.limit]]
     return {"runId": stored.run.id, "results": page, "more": len(found) > args.limit}
 
