@@ -228,8 +228,11 @@ def _bound_clone_list(written: Written) -> None:
     if name is None or stage.io is None or (output := stage.output_schema) is None:
         return
     bounds = {"type": "array", "minItems": int(not stage.allow_empty), "maxItems": stage.clone_cap}
+    # Beside a `$ref`, the list may have gone into an `allOf`.
+    properties = output.get("properties", {})
+    own = properties[name] if isinstance(properties.get(name), dict) else {}
     bounded = output | {
-        "properties": output["properties"] | {name: output["properties"][name] | bounds},
+        "properties": properties | {name: own | bounds},
         "required": list(dict.fromkeys([*output.get("required", ()), name])),
     }
     written.update(io=Io.model_validate({"input": stage.io.input, "output": {"schema": bounded}}))

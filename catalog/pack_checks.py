@@ -11,13 +11,13 @@ from sfg.catalog.catalog import Catalog
 from sfg.catalog.document import Node
 from sfg.catalog.findings import At, Report
 from sfg.catalog.pack import HEADER, Pack, built_in
-from sfg.catalog.plan import Plan
+from sfg.catalog.plan import Plan, Stage
 from sfg.catalog.schemas import NAMED
 from sfg.catalog.text import suggestion
 from sfg.catalog.tree import resolve
 
 UNUSED, INCONSISTENT = "pack.unused", "pack.inconsistent"
-_STATUSES = {"PASS", "WARN", "FAIL", "ESCALATE"}
+_STATUSES = ("PASS", "WARN", "FAIL", "ESCALATE")
 
 
 def check_pack(catalog: Catalog, name: str, report: Report) -> None:
@@ -54,12 +54,7 @@ def _check_stages(plans: Sequence[Plan], documents: dict[str, Node], report: Rep
         for name in (name for name in stage.reads if name not in ids):
             message = f"`{stage.id}` reads `{name}`, which no pipeline has.{suggestion(name, ids)}"
             report.error(root.at("reads"), INCONSISTENT, message)
-        status = (stage.output_schema or {}).get("properties", {}).get("status", {})
-        if (
-            stage.verdict
-            and stage.kind == "agent"
-            and not set(status.get("enum", "?")) <= _STATUSES
-        ):
+        if stage.verdict and stage.kind == "agent" and not _limits_status(stage):
             message = (
                 f"`{stage.id}` gives a verdict, so its schema needs a `status` with an `enum`."
             )
@@ -68,6 +63,13 @@ def _check_stages(plans: Sequence[Plan], documents: dict[str, Node], report: Rep
             if check.type == "artifact" and check.artifact not in str(stage.system_prompt):
                 message = f"`{stage.id}` must write {check.artifact}, and its prompt never says so."
                 report.error(root.at("system_prompt"), INCONSISTENT, message)
+
+
+def _limits_status(stage: Stage) -> bool:
+    match stage.output_schema:
+        case {"properties": {"status": {"enum": [*allowed]}}}:
+            return all(status in _STATUSES for status in allowed)
+    return False
 
 
 def _documents(catalog: Catalog, paths: Sequence[str]) -> Iterator[tuple[str, Node]]:

@@ -124,10 +124,9 @@ def embedded(schema: Any, pointer: str) -> Any:
 
 def _combine(target: JsonSchema, siblings: JsonSchema) -> JsonSchema:
     if _extends(target, siblings):
-        return target | {
-            "properties": target["properties"] | siblings["properties"],
-            "required": [*dict.fromkeys([*target["required"], *siblings.get("required", ())])],
-        }
+        required = [*target.get("required", ()), *siblings.get("required", ())]
+        properties = target["properties"] | siblings["properties"]
+        return target | {"properties": properties, "required": [*dict.fromkeys(required)]}
     if target.keys() & siblings.keys() - {"title", "description"}:
         return target | {"allOf": [*target.get("allOf", []), siblings]}
     return target | siblings
@@ -142,9 +141,12 @@ def _extends(target: JsonSchema, siblings: JsonSchema) -> bool:
         and own.keys().isdisjoint(added)
         and siblings.keys() <= {"properties", "required"}
         and target.keys().isdisjoint({"additionalProperties", "unevaluatedProperties"})
-        and isinstance(target.get("required"), list)
-        and isinstance(siblings.get("required", []), list)
+        and all(_are_names(schema.get("required", [])) for schema in (target, siblings))
     )
+
+
+def _are_names(required: object) -> bool:
+    return isinstance(required, list) and all(isinstance(name, str) for name in required)
 
 
 def _or_null(schema: JsonSchema) -> JsonSchema:

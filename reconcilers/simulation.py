@@ -2,12 +2,12 @@
 
 from collections import Counter, deque
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from sfg.catalog.manifest import Manifest
-from sfg.catalog.plan import Plan
+from sfg.catalog.plan import Plan, Stage
 from sfg.catalog.reasons import Reason
 from sfg.catalog.samples import sample
 from sfg.catalog.scenario import Scenario, Scene
@@ -21,6 +21,7 @@ _COMMIT = "0" * 40
 _SIMULATOR = Origin(route="cli", author="the simulation")
 # Unless the scenario says otherwise, people agree, and a simulation comes to an end.
 _USUAL_ANSWERS = {"recovery": "stop", "loop": "continue"}
+_UNOPPOSED = {"blockers": [], "veto": False}
 _MOST_ATTEMPTS = 10_000
 
 
@@ -99,7 +100,7 @@ def _outcome(start: m.Start, scene: Scene) -> m.Outcome:
         verdict = LoopVerdict(**dict(scene.feedback_loop))
     elif stage.loop is not None and scene.status == "success":
         verdict = LoopVerdict(action="continue")
-    payload = sample(stage.output_schema) if scene.payload is None else scene.payload
+    payload = _usual_payload(stage) if scene.payload is None else scene.payload
     envelope = Envelope(
         status=scene.status,
         summary=scene.summary,
@@ -131,6 +132,17 @@ def _outcome(start: m.Start, scene: Scene) -> m.Outcome:
         verify=records.Verification(state="failed", checks=tuple(misses)),
         snapshot=f"{start.attempt:040x}",
     )
+
+
+def _usual_payload(stage: Stage) -> dict[str, Any]:
+    """One that fits the schema, and that lets the work go on where the controller acts on it."""
+    payload = sample(stage.output_schema)
+    payload = payload if isinstance(payload, dict) else {}
+    if stage.verdict:
+        status = "WARN" if payload.get("status") == "WARN" else "PASS"
+        unopposed = {key: value for key, value in _UNOPPOSED.items() if key in payload}
+        return payload | unopposed | {"status": status}
+    return {"decision": "Simulated."} | payload if stage.on_call else payload
 
 
 def _decision(state: RunState, gate: Gate, scenario: Scenario) -> m.Event:

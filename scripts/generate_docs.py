@@ -135,7 +135,7 @@ def _keys(heading: str, schema: Schema) -> Iterator[str]:
     rows: list[tuple[object, ...]] = [
         (f"`{key}`", _type(field), _default(key, schema), field.get("description", ""))
         for key, field in schema.get("properties", {}).items()
-        if list(field) != ["description"]  # `name` and `description` are allowed anywhere.
+        if list(field) != ["description"]  # Notes, such as `name`, have no type.
     ]
     yield from table(("Key", "Type", "Default", "Meaning"), rows) if rows else (_type(schema), "")
 

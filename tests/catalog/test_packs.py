@@ -131,6 +131,7 @@ def test_a_project_overrides_one_role_template_or_stage():
         (edited("stages/qa.yaml", "repair: build", "repair: deploy"), "no `deploy` before `qa`"),
         (edited("stages/qa.yaml", "test_paths", "test_path"), "no setting `test_path`"),
         (edited("pack.yaml", "FAIL, ESC", "FAILED, ESC"), "needs a `status` with an `enum`"),
+        (edited("pack.yaml", "FAIL, ESC", "[FAIL], ESC"), "needs a `status` with an `enum`"),
         (edited("pack.yaml", "\nschemas:", "\nschemas:\n  spare: {}"), "the schema `spare`"),
     ],
 )

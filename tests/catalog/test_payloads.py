@@ -114,3 +114,44 @@ def test_a_task_that_does_not_fit_the_entry_stage_is_refused():
         error.message
         == "The task does not fit the stage `a`: input: 'version' is a required property."
     )
+
+
+@pytest.mark.parametrize(
+    "base",
+    [
+        {"type": "object"},
+        {"properties": {"n": {"type": "string"}}},
+        {"properties": {"n": {"type": "string"}}, "required": ["n"]},
+        {"properties": {"pages": {"type": "array"}}},
+        {"properties": {}, "additionalProperties": True},
+        {"type": "object", "nullable": True},
+    ],
+    ids=str,
+)
+def test_an_emitter_may_add_its_list_to_a_named_schema(base):
+    page = {"$ref": "#/schemas/Page"}
+    output = {"$ref": "#/schemas/Base", "properties": {"pages": {"type": "array", "items": page}}}
+    emitter = {"clone_cap": 2, "clone_mode": "parallel", "io": {"output": {"schema": output}}}
+    stages = [
+        {"id": "list", "entry": True, "run": "x", "route": [{"to": "each"}], **emitter},
+        {"id": "each", "run": "x", "io": {"input": {"schema": page}}, "route": [{"to": "join"}]},
+        {"id": "join", "run": "x"},
+    ]
+    plan = compiled(pipeline_file(stages, schemas={"Base": base, "Page": {"type": "object"}}))
+    fits = [
+        not mismatches(plan.by_id["list"].output_schema, {"n": "a", "pages": pages}, "payload")
+        for pages in ([{}], [], [{}] * 3, ["a"])
+    ]
+    assert fits == [True, False, False, False]
+
+
+def test_a_route_reads_what_was_added_to_a_schema_that_requires_nothing():
+    added = {"properties": {"n": {"type": "integer"}}, "required": ["n"]}
+    io = {"output": {"schema": {"$ref": "#/schemas/Base", **added}}}
+    route = [{"to": "b", "if": {"field": "n", "op": "gt", "value": 1}}]
+    stages = [
+        {"id": "a", "entry": True, "run": "x", "io": io, "route": route},
+        {"id": "b", "run": "x"},
+    ]
+    base = {"properties": {"note": {"type": "string"}}}
+    assert findings(pipeline_file(stages, schemas={"Base": base})) == []
