@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from benchmarks.harness import SFG, Bench, Project, chain
 from sfg.catalog.manifest import Manifest
-from sfg.gitstore.archive import folding
 from sfg.gitstore.codec import encode
 from sfg.gitstore.index_records import Folded
+from sfg.gitstore.retention.archive import folding
 
 FEW, MANY = 100, 10_000
 

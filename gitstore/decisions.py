@@ -12,15 +12,16 @@ from sfg.catalog.findings import Report
 from sfg.catalog.layout import Layout
 from sfg.catalog.names import slug
 from sfg.catalog.text import one_line
-from sfg.gitstore import answers, approvers, quorum, signatures, statements
+from sfg.gitstore import answers, quorum
 from sfg.gitstore.answers import RefusedAnswerError, UnprovenError
-from sfg.gitstore.approvers import Roster
 from sfg.gitstore.conflicts import why_unsettled
 from sfg.gitstore.inbox_records import DecisionEntry
 from sfg.gitstore.intents import Committed
 from sfg.gitstore.records import Answer, Gate, Origin, RunRecord, RunState
 from sfg.gitstore.repository import Repository
-from sfg.gitstore.statements import Claims
+from sfg.gitstore.signing import approvers, signatures, statements
+from sfg.gitstore.signing.approvers import Roster
+from sfg.gitstore.signing.statements import Claims
 from sfg.gitstore.store import Store, Stored
 
 

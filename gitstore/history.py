@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from sfg.catalog.errors import SfgError
 from sfg.gitstore.codec import read_record
-from sfg.gitstore.erased import is_summary
 from sfg.gitstore.records import RunRecord, RunState
+from sfg.gitstore.retention.erased import is_summary
 from sfg.gitstore.stats import By, Sample, Stats, samples_of, summarize
 from sfg.gitstore.store import Store
 from sfg.gitstore.views import day_of

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from sfg.gitstore import archive, erased, sweeping
 from sfg.gitstore.codec import read_record
-from sfg.gitstore.erased_refs import Eraser
 from sfg.gitstore.index import HEADER, entry_path
 from sfg.gitstore.index_records import Folded, IndexHeader
 from sfg.gitstore.mirror import Mirror
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.refs import Update
+from sfg.gitstore.retention import archive, erased, sweeping
+from sfg.gitstore.retention.eraser import Eraser
 
 
 def join(mirror: Mirror, tombstones: Sequence[RunRecord], now: datetime) -> None:

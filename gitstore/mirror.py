@@ -10,13 +10,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
-from sfg.gitstore import archive, erased, holders, standing
-from sfg.gitstore.erased_refs import Eraser
+from sfg.gitstore import holders, standing
 from sfg.gitstore.files import still_there
 from sfg.gitstore.owed_branches import OwedBranches
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.refs import LostRaceError, Refs, Update
 from sfg.gitstore.remote import MissingRefError, RefusedError, Remote, RemoteError
+from sfg.gitstore.retention import archive, erased
+from sfg.gitstore.retention.eraser import Eraser
 from sfg.gitstore.standing import UNPUSHED, Difference
 from sfg.gitstore.store import Store
 

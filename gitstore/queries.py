@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sfg.catalog.errors import NotFoundError
 from sfg.catalog.text import listing, suggestion
-from sfg.gitstore import erased, views
+from sfg.gitstore import views
 from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.decisions import review_files
 from sfg.gitstore.inbox_records import OrderEntry, RequestEntry
@@ -23,6 +23,7 @@ from sfg.gitstore.records import (
     Verification,
     artifact_folder,
 )
+from sfg.gitstore.retention import erased
 from sfg.gitstore.store import Letter, Store, Stored
 from sfg.gitstore.strays import Strays
 from sfg.gitstore.views import RunDetail, RunSummary

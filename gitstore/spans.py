@@ -15,7 +15,7 @@ from msgspec import Struct
 from sfg.catalog import grants
 from sfg.catalog.agent_codes import Code
 from sfg.gitstore.records import Attempt, Gate, RunState, Usage
-from sfg.gitstore.session_records import ModelStep, Session, ToolStep, Turn
+from sfg.gitstore.sessions.records import ModelStep, Session, ToolStep, Turn
 
 Kind = Literal["agent", "model", "tool", "sub_agent", "gate", "guardrail", "run", "stage", "check"]
 Value = str | int | float | bool

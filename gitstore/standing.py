@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from sfg.catalog.names import RUN_ID
-from sfg.gitstore import erased
 from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.records import RunRecord
+from sfg.gitstore.retention import erased
 from sfg.gitstore.store import Store
 
 UNPUSHED = "refs/sfg-unpushed/"

@@ -18,7 +18,7 @@ from sfg.gitstore.inbox_records import InboxEntry
 from sfg.gitstore.objects import TREE, Entry, Identity
 from sfg.gitstore.records import FORMAT, Gate, Home, RunState, StageRecord
 from sfg.gitstore.refs import Update
-from sfg.gitstore.seal import NO_KEYS, Keys
+from sfg.gitstore.signing.seal import NO_KEYS, Keys
 from sfg.gitstore.store import Letter, Store, Stored
 
 _SUBJECT_WIDTH = 100

@@ -3,7 +3,8 @@
 from fastapi import APIRouter
 from fastapi.responses import Response
 
-from sfg.gitstore import session_views, spans
+from sfg.gitstore import spans
+from sfg.gitstore.sessions import views as session_views
 from sfg.web import api
 from sfg.web.content import agents as shown
 from sfg.web.content import paging

@@ -13,8 +13,8 @@ from sfg.catalog.describing import plan_json
 from sfg.catalog.errors import NotFoundError
 from sfg.gitstore import queries, standing, views
 from sfg.gitstore.changes import Change
-from sfg.gitstore.comparison import compare
-from sfg.gitstore.comparison_records import Comparison
+from sfg.gitstore.comparison.records import Comparison
+from sfg.gitstore.comparison.runs import compare
 from sfg.gitstore.history import DAYS
 from sfg.gitstore.listing import Listing
 from sfg.gitstore.records import Attempt, Envelope, Verification

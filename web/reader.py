@@ -19,7 +19,7 @@ from sfg.catalog.mcp import Machine
 from sfg.catalog.plan import Plan
 from sfg.catalog.text import one_line
 from sfg.catalog.validation import Validation, validate
-from sfg.gitstore import erased, queries, triggers
+from sfg.gitstore import queries, triggers
 from sfg.gitstore.addresses import GITHUB, host_and_path
 from sfg.gitstore.changes import Change
 from sfg.gitstore.definitions import Definition, Definitions
@@ -28,6 +28,7 @@ from sfg.gitstore.history import History
 from sfg.gitstore.objects import PARTIAL
 from sfg.gitstore.records import Attempt, RunRecord
 from sfg.gitstore.repository import Repository
+from sfg.gitstore.retention import erased
 from sfg.gitstore.store import Store
 from sfg.gitstore.trees import CommitTree
 from sfg.web.content import paging

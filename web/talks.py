@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from sfg.catalog.errors import NotFoundError, SfgError
 from sfg.catalog.text import count
-from sfg.gitstore import session_views
-from sfg.gitstore.session_records import Session, SessionState, Turn
-from sfg.gitstore.sessions import Sessions, StoredSession, Undelivered
+from sfg.gitstore.sessions import views as session_views
+from sfg.gitstore.sessions.reader import Sessions, StoredSession, Undelivered
+from sfg.gitstore.sessions.records import Session, SessionState, Turn
 from sfg.gitstore.store import Store
 from sfg.web.content import paging
 

@@ -22,8 +22,8 @@ from sfg.gitstore.codec import encode, read_record
 from sfg.gitstore.definitions import Definitions
 from sfg.gitstore.records import Origin
 from sfg.gitstore.refs import LostRaceError, Refs, Update
-from sfg.gitstore.session_records import SessionState
-from sfg.gitstore.sessions import Sessions
+from sfg.gitstore.sessions.reader import Sessions
+from sfg.gitstore.sessions.records import SessionState
 from sfg.gitstore.store import Store
 from sfg.gitstore.trigger_records import Appointment
 from sfg.reconcilers.turn import schedule

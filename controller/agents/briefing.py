@@ -17,7 +17,7 @@ from sfg.controller.engine.home import repository_home
 from sfg.controller.engine.host import AttemptError, Job
 from sfg.controller.hosts import equipment
 from sfg.controller.tools.toolbox import Offer
-from sfg.gitstore.session_records import Session
+from sfg.gitstore.sessions.records import Session
 
 _NOTES_CHARACTERS = 20_000
 _LISTING_SECONDS = 86_400

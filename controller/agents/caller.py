@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol
 
 from sfg.catalog.agent import Agent
 from sfg.controller.tools.toolbox import Offer
-from sfg.gitstore.session_records import Session
+from sfg.gitstore.sessions.records import Session
 from sfg.gitstore.store import Store
 
 Role = Literal["assistant", "operator"]

@@ -14,7 +14,7 @@ from sfg.controller.agents.ledger import Ledger
 from sfg.controller.agents.listener import Listener
 from sfg.gitstore.holders import Holder
 from sfg.gitstore.records import Origin
-from sfg.gitstore.session_records import SessionState, ToolStep, Turn
+from sfg.gitstore.sessions.records import SessionState, ToolStep, Turn
 from sfg.gitstore.store import Store
 from sfg.reconcilers.turn import messages as m
 

@@ -26,7 +26,7 @@ from sfg.controller.engine.environment import known_secrets
 from sfg.controller.tools.tool import fit_name, shortened
 from sfg.gitstore.records import Lease, Usage
 from sfg.gitstore.redaction import SHORTEST_CERTAIN
-from sfg.gitstore.session_records import Call, Score, ToolStep, Turn
+from sfg.gitstore.sessions.records import Call, Score, ToolStep, Turn
 from sfg.reconcilers.turn import messages as m
 from sfg.reconcilers.turn import recall
 

@@ -3,7 +3,7 @@
 import json
 import re
 
-from sfg.gitstore.session_records import Turn
+from sfg.gitstore.sessions.records import Turn
 
 _OUTPUT_CHARACTERS, _REPLY_CHARACTERS, _MOST_OUTPUTS = 4_000, 8_000, 25
 INSTRUCTIONS = (

@@ -14,15 +14,16 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.providers import HOSTS_OWN
 from sfg.controller.telemetry import export
-from sfg.gitstore import code, erased, holders
+from sfg.gitstore import code, holders
 from sfg.gitstore.codec import encode
 from sfg.gitstore.definitions import Definitions
 from sfg.gitstore.records import Lease, Usage
 from sfg.gitstore.refs import LostRaceError, Refs, Update
-from sfg.gitstore.session_records import Incoming, Session, SessionState, Trial, Turn
-from sfg.gitstore.session_views import spent_today
-from sfg.gitstore.session_writer import SessionWriter
-from sfg.gitstore.sessions import Sessions, StoredSession, incoming_file
+from sfg.gitstore.retention import erased
+from sfg.gitstore.sessions.reader import Sessions, StoredSession, incoming_file
+from sfg.gitstore.sessions.records import Incoming, Session, SessionState, Trial, Turn
+from sfg.gitstore.sessions.views import spent_today
+from sfg.gitstore.sessions.writer import SessionWriter
 from sfg.gitstore.store import Store
 from sfg.gitstore.trees import CommitTree
 from sfg.gitstore.views import day_of

@@ -1,6 +1,6 @@
 """How a conversation tells whoever holds it what is going on. By default, nobody is told."""
 
-from sfg.gitstore.session_records import ToolStep
+from sfg.gitstore.sessions.records import ToolStep
 
 
 class Listener:

@@ -7,8 +7,8 @@ from sfg.controller.agents import settings
 from sfg.controller.agents.ledger import Ledger
 from sfg.gitstore.inbox_records import DecisionEntry
 from sfg.gitstore.records import Origin
-from sfg.gitstore.session_records import SessionState
-from sfg.gitstore.sessions import Sessions
+from sfg.gitstore.sessions.reader import Sessions
+from sfg.gitstore.sessions.records import SessionState
 from sfg.gitstore.store import Store
 from sfg.reconcilers.turn import messages as m
 

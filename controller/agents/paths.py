@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sfg.catalog import grants, names
 from sfg.catalog.text import one_line
-from sfg.gitstore.session_records import Call
+from sfg.gitstore.sessions.records import Call
 
 _KEYS = ("path", "file_path", "filePath", "file", "target", "destination", "dest", "output_path")
 

@@ -11,8 +11,8 @@ from sfg.controller.agents.conversation import Conversation
 from sfg.controller.agents.ledger import Ledger
 from sfg.controller.agents.listener import Listener
 from sfg.controller.engine.attended import Attended
-from sfg.gitstore.session_records import agent_of
-from sfg.gitstore.sessions import Sessions
+from sfg.gitstore.sessions.reader import Sessions
+from sfg.gitstore.sessions.records import agent_of
 
 AT_ONCE = 8
 _KEPT_WARM = 4

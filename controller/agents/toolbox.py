@@ -10,7 +10,7 @@ from sfg.controller.agents import wire
 from sfg.controller.tools import registry
 from sfg.controller.tools.tool import ServerGoneError, Tool, ToolContext, ToolError, fit_name
 from sfg.controller.tools.toolbox import Offer, Result, Toolbox
-from sfg.gitstore.session_records import Call
+from sfg.gitstore.sessions.records import Call
 
 _SERVER_SECONDS = 1800
 

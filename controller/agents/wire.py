@@ -7,7 +7,7 @@ from msgspec import Struct
 from sfg.controller.hosts.protocol import Endpoint
 from sfg.controller.tools.toolbox import Offer
 from sfg.gitstore.records import Usage
-from sfg.gitstore.session_records import Call
+from sfg.gitstore.sessions.records import Call
 from sfg.reconcilers.turn.recall import Line
 
 

@@ -33,7 +33,7 @@ from sfg.controller.tools.toolbox import Result, Toolbox
 from sfg.gitstore.files import remove
 from sfg.gitstore.records import Usage
 from sfg.gitstore.redaction import Redactor
-from sfg.gitstore.session_records import Call
+from sfg.gitstore.sessions.records import Call
 from sfg.reconcilers.turn.recall import Line
 
 _MENDER = Redactor()

@@ -29,7 +29,7 @@ from sfg.controller.engine.preparation import RunContext, job_for, lay_out
 from sfg.controller.hosts import desks, launching
 from sfg.gitstore.records import Merged
 from sfg.gitstore.repository import Repository
-from sfg.gitstore.session_records import Session, Turn
+from sfg.gitstore.sessions.records import Session, Turn
 from sfg.gitstore.worktree import Snapshot
 from sfg.reconcilers.messages import Start
 

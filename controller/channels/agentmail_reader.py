@@ -14,7 +14,7 @@ from sfg.controller.channels.directory import Directory
 from sfg.controller.channels.reception import Reception, digest
 from sfg.gitstore.codec import encode, read_record
 from sfg.gitstore.refs import LostRaceError, Refs, Update
-from sfg.gitstore.session_records import Bookmark
+from sfg.gitstore.sessions.records import Bookmark
 from sfg.gitstore.store import Store
 
 _OVERLAP, _LONGEST_GAP = timedelta(minutes=15), timedelta(hours=24)

@@ -11,7 +11,7 @@ from sfg.controller.channels.directory import Directory
 from sfg.controller.channels.provider import Part, Provider
 from sfg.controller.channels.splitting import next_part
 from sfg.gitstore.holders import Holder
-from sfg.gitstore.session_records import Turn
+from sfg.gitstore.sessions.records import Turn
 from sfg.gitstore.store import Store
 from sfg.reconcilers.turn import messages as m
 from sfg.reconcilers.turn.delivery import is_due

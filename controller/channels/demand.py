@@ -5,7 +5,7 @@ from contextlib import suppress
 from sfg.catalog.agent import Agent
 from sfg.catalog.agent_codes import AgentError
 from sfg.gitstore.definitions import Definitions
-from sfg.gitstore.sessions import Sessions
+from sfg.gitstore.sessions.reader import Sessions
 from sfg.gitstore.store import Store
 
 

@@ -24,8 +24,8 @@ from sfg.controller.channels.directory import Directory
 from sfg.controller.channels.reception import Reception
 from sfg.controller.engine.attended import Attended
 from sfg.gitstore import holders
-from sfg.gitstore.session_records import Turn
-from sfg.gitstore.sessions import Sessions, StoredSession
+from sfg.gitstore.sessions.reader import Sessions, StoredSession
+from sfg.gitstore.sessions.records import Turn
 from sfg.reconcilers.turn.admission import next_in_queue
 
 # A message starts its own turn. A scan is for retries, restarts and what others have done.

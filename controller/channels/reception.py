@@ -15,8 +15,8 @@ from sfg.controller.agents.ledger import Ledger
 from sfg.controller.channels.directory import Directory
 from sfg.controller.channels.provider import Heard, Provider
 from sfg.controller.engine.environment import known_secrets
-from sfg.gitstore.session_records import Incoming
-from sfg.gitstore.sessions import Sessions
+from sfg.gitstore.sessions.reader import Sessions
+from sfg.gitstore.sessions.records import Incoming
 from sfg.reconcilers.turn.admission import MOST_MESSAGE_CHARACTERS
 
 Fate = Literal["ok", "duplicate", "ignored"]

@@ -26,10 +26,11 @@ from sfg.controller.github.demand import ForgeOnDemand
 from sfg.controller.hosts import perform
 from sfg.controller.notifications.demand import Notifier
 from sfg.controller.operations import admission
-from sfg.gitstore import approvers, queries, views
+from sfg.gitstore import queries, views
 from sfg.gitstore.inbox_records import InboxEntry, OrderEntry
 from sfg.gitstore.records import Origin
 from sfg.gitstore.refs import LostRaceError
+from sfg.gitstore.signing import approvers
 from sfg.gitstore.store import Store
 from sfg.reconcilers import sharing
 from sfg.reconcilers.request import Backlog

@@ -15,10 +15,11 @@ from msgspec.structs import replace
 from sfg.catalog.approvers import signers_in
 from sfg.catalog.errors import SfgError
 from sfg.controller.agents.settings import is_in_a_stage
-from sfg.gitstore import approvers, decisions, signatures, statements
-from sfg.gitstore.approvers import Roster
+from sfg.gitstore import decisions
 from sfg.gitstore.inbox_records import DecisionEntry, OrderEntry, RequestEntry
 from sfg.gitstore.records import Home
+from sfg.gitstore.signing import approvers, signatures, statements
+from sfg.gitstore.signing.approvers import Roster
 from sfg.gitstore.store import Store
 
 Entry = TypeVar("Entry", bound=RequestEntry | OrderEntry | DecisionEntry)

@@ -11,10 +11,10 @@ from sfg.controller.engine import guards, personal
 from sfg.controller.engine.cache_key import ARTIFACT_FOLDER, differences
 from sfg.controller.engine.collection import commit_message
 from sfg.controller.engine.preparation import RunContext
-from sfg.gitstore.audit import distrust
 from sfg.gitstore.cache_code import Commits
 from sfg.gitstore.cache_entries import Entries, Entry
 from sfg.gitstore.records import Attempt, Envelope, RunRecord, Source, artifact_folder
+from sfg.gitstore.signing.audit import distrust
 from sfg.gitstore.store import Store
 from sfg.reconcilers.caching import may_serve
 from sfg.reconcilers.messages import Outcome, Start

@@ -14,13 +14,13 @@ from sfg.controller.engine.sync import Sync
 from sfg.controller.engine.tether import BranchRefusedError, Tether
 from sfg.gitstore import checkout, code, decisions
 from sfg.gitstore.answers import RefusedAnswerError
-from sfg.gitstore.approvers import NoRosterError
 from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.holders import Holder
 from sfg.gitstore.inbox_records import OrderEntry
 from sfg.gitstore.records import Delivery, Merged, Recipe, RunRecord, RunState, Usage
 from sfg.gitstore.refs import LostRaceError
 from sfg.gitstore.remote import RemoteError
+from sfg.gitstore.signing.approvers import NoRosterError
 from sfg.gitstore.store import Letter, Store, Stored
 from sfg.gitstore.writer import Writer
 from sfg.reconcilers import messages as m

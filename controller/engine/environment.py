@@ -19,7 +19,7 @@ from sfg.gitstore.files import files_in
 from sfg.gitstore.objects import Identity
 from sfg.gitstore.redaction import Redactor
 from sfg.gitstore.repository import Repository
-from sfg.gitstore.seal import Keys
+from sfg.gitstore.signing.seal import Keys
 from sfg.gitstore.snapshots import matching
 
 _PASSED = re.compile(

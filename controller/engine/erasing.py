@@ -10,13 +10,13 @@ from sfg.catalog.errors import SfgError
 from sfg.controller.engine.folding import local_index
 from sfg.controller.engine.personal import sealing_keys
 from sfg.controller.engine.sync import MOST_RACES, Sync
-from sfg.gitstore import archive, erased, sweeping
-from sfg.gitstore.erased_refs import erased_entry
 from sfg.gitstore.index import HEADER, Index, erased_path
 from sfg.gitstore.index_records import Loss, Mark
 from sfg.gitstore.objects import Entry
 from sfg.gitstore.records import RunRecord, Usage
 from sfg.gitstore.refs import LostRaceError, Update
+from sfg.gitstore.retention import archive, erased, sweeping
+from sfg.gitstore.retention.eraser import erased_entry
 from sfg.gitstore.store import Store
 from sfg.gitstore.views import day_of
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from sfg.controller.engine.sync import BATCH, Sync
-from sfg.gitstore import archive
 from sfg.gitstore.index import Index
 from sfg.gitstore.index_records import Folded
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.refs import LostRaceError, Update
 from sfg.gitstore.remote import RemoteError
+from sfg.gitstore.retention import archive
 from sfg.gitstore.store import Store
 from sfg.reconcilers.archive import to_fold
 

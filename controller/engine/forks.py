@@ -14,9 +14,9 @@ from sfg.catalog.submission import Submission, from_node
 from sfg.catalog.text import listing
 from sfg.controller.engine.personal import sealing_keys
 from sfg.controller.engine.sync import Sync
-from sfg.gitstore.audit import distrust
 from sfg.gitstore.records import Home, RunRecord, RunState
 from sfg.gitstore.remote import RemoteError
+from sfg.gitstore.signing.audit import distrust
 from sfg.gitstore.store import Store, Stored
 from sfg.reconcilers import forking
 from sfg.reconcilers.forking import CannotForkError

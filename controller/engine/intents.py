@@ -11,15 +11,16 @@ from sfg.catalog.text import one_line
 from sfg.controller.engine.intake import Intake
 from sfg.controller.engine.observer import Observer
 from sfg.controller.engine.sync import Sync
-from sfg.gitstore import approvers, decisions
+from sfg.gitstore import decisions
 from sfg.gitstore.answers import UnprovenError
-from sfg.gitstore.approvers import NoRosterError
 from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.inbox_records import DecisionEntry, OrderEntry, RequestEntry
 from sfg.gitstore.objects import ObjectError
 from sfg.gitstore.records import Delivery, Home, Origin, RunRecord
 from sfg.gitstore.refs import LostRaceError
 from sfg.gitstore.remote import RemoteError
+from sfg.gitstore.signing import approvers
+from sfg.gitstore.signing.approvers import NoRosterError
 from sfg.gitstore.store import Letter, Store
 
 

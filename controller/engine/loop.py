@@ -26,7 +26,6 @@ from sfg.controller.engine.salvage import clear_abandoned
 from sfg.controller.engine.sealing import Doubts, missing_secret, vouched_for
 from sfg.controller.engine.slots import Slots
 from sfg.controller.engine.sync import Sync, syncing
-from sfg.gitstore import erased
 from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.files import still_there
 from sfg.gitstore.holders import Holder
@@ -34,6 +33,7 @@ from sfg.gitstore.objects import ObjectError
 from sfg.gitstore.records import RunRecord, Usage
 from sfg.gitstore.refs import LostRaceError
 from sfg.gitstore.remote import RemoteError
+from sfg.gitstore.retention import erased
 from sfg.gitstore.store import Store
 from sfg.gitstore.views import day_of
 from sfg.reconcilers import recipes

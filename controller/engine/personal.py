@@ -17,7 +17,7 @@ from sfg.catalog.mcp import Machine, Server
 from sfg.catalog.model import Model, bind
 from sfg.catalog.providers import Variable
 from sfg.catalog.tree import check_size
-from sfg.gitstore.seal import Keys
+from sfg.gitstore.signing.seal import Keys
 
 _CODE = "secrets.invalid_file"
 

@@ -36,7 +36,7 @@ def vouched_for(store: Store, runs: Iterable[RunRecord]) -> list[RunRecord]:
 
 def insist_on_seal(store: Store, stored: Stored) -> None:
     """Before a verb passes on what a run says. Without the secret, nothing can be known."""
-    from sfg.gitstore.audit import distrust
+    from sfg.gitstore.signing.audit import distrust
 
     if (keys := sealing_keys()).current and (why := distrust(store, stored, keys)):
         raise SfgError(f"{stored.state.run.id} cannot be built on. {why}")
@@ -52,7 +52,7 @@ class Doubts:
         """Why, by run. A run that is only left to a controller with the secret is not here."""
 
     def about(self, stored: Stored) -> str | None:
-        from sfg.gitstore.audit import distrust
+        from sfg.gitstore.signing.audit import distrust
 
         keys, run_id = sealing_keys(), stored.state.run.id
         seen, why = self._known.pop(run_id, (None, None))

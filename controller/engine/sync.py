@@ -11,13 +11,14 @@ from sfg.catalog import manifest
 from sfg.catalog.errors import SfgError
 from sfg.controller.engine.personal import sealing_keys
 from sfg.controller.engine.sealing import missing_secret
-from sfg.gitstore import archive, joining, standing
+from sfg.gitstore import joining, standing
 from sfg.gitstore.mirror import Mirror
 from sfg.gitstore.records import Home
 from sfg.gitstore.refs import LostRaceError, Refs, Update
 from sfg.gitstore.remote import RefusedError, RemoteError
+from sfg.gitstore.retention import archive
+from sfg.gitstore.retention.sweeping import Sweeper
 from sfg.gitstore.store import Letter, Store
-from sfg.gitstore.sweeping import Sweeper
 from sfg.gitstore.writer import Step
 from sfg.reconcilers.archive import tombstone
 

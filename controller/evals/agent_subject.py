@@ -14,11 +14,11 @@ from sfg.controller.evals.judge import Judge, JudgeError
 from sfg.controller.evals.meter import Meter
 from sfg.controller.evals.planning import EvalPlan
 from sfg.controller.evals.subject import Tried, usage_json
-from sfg.gitstore import session_erasure
 from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.records import Usage
-from sfg.gitstore.session_records import Mock, SessionState, Trial, Turn
-from sfg.gitstore.sessions import Sessions
+from sfg.gitstore.sessions import erasure as session_erasure
+from sfg.gitstore.sessions.reader import Sessions
+from sfg.gitstore.sessions.records import Mock, SessionState, Trial, Turn
 from sfg.gitstore.store import Store
 from sfg.reconcilers.evals.checks import as_text
 

@@ -15,7 +15,7 @@ from sfg.controller.evals.judge import JudgeError
 from sfg.controller.evals.meter import Meter
 from sfg.controller.evals.planning import EvalPlan
 from sfg.controller.evals.subject import Tried
-from sfg.gitstore.eval_records import Grade, Result
+from sfg.gitstore.evals.records import Grade, Result
 from sfg.gitstore.records import Usage
 from sfg.reconcilers.evals import grading
 from sfg.reconcilers.evals.checks import as_text

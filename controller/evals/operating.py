@@ -16,9 +16,9 @@ from sfg.controller.evals.meter import Meter
 from sfg.controller.evals.planning import judge_for
 from sfg.controller.evals.running import cancel_file
 from sfg.gitstore.codec import UnreadableRecordError
-from sfg.gitstore.eval_records import EvalRun, FailureGroup, Result
-from sfg.gitstore.eval_runs import EvalRuns
-from sfg.gitstore.eval_writer import EvalWriter
+from sfg.gitstore.evals.reader import EvalRuns
+from sfg.gitstore.evals.records import EvalRun, FailureGroup, Result
+from sfg.gitstore.evals.writer import EvalWriter
 from sfg.gitstore.store import Store
 from sfg.reconcilers.evals.checks import as_text
 

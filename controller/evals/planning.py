@@ -22,7 +22,7 @@ from sfg.controller.evals import finding, javascript
 from sfg.controller.evals.judge import Judge
 from sfg.controller.hosts import desks
 from sfg.gitstore.definitions import Definitions, Revision
-from sfg.gitstore.eval_records import EvalRun
+from sfg.gitstore.evals.records import EvalRun
 from sfg.gitstore.redaction import Redactor
 from sfg.gitstore.store import Store
 

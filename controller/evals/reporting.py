@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from sfg.catalog.errors import NotFoundError
 from sfg.catalog.text import one_line, suggestion
-from sfg.gitstore.eval_records import EvalReport, EvalRun, Grade, GraderFigures, Result
-from sfg.gitstore.eval_runs import EvalRuns, StoredEval
+from sfg.gitstore.evals.reader import EvalRuns, StoredEval
+from sfg.gitstore.evals.records import EvalReport, EvalRun, Grade, GraderFigures, Result
 from sfg.reconcilers.evals import confidence
 
 

@@ -20,9 +20,9 @@ from sfg.controller.evals.marking import Marker
 from sfg.controller.evals.meter import Meter
 from sfg.controller.evals.planning import EvalPlan
 from sfg.controller.evals.subject import Subject
-from sfg.gitstore.eval_records import EvalRun, EvalState, Result
-from sfg.gitstore.eval_runs import EvalRuns
-from sfg.gitstore.eval_writer import EvalWriter
+from sfg.gitstore.evals.reader import EvalRuns
+from sfg.gitstore.evals.records import EvalRun, EvalState, Result
+from sfg.gitstore.evals.writer import EvalWriter
 from sfg.gitstore.holders import Holder
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store

@@ -9,9 +9,10 @@ from sfg.controller.engine.intents import Intent
 from sfg.controller.engine.sync import Sync
 from sfg.controller.github import markdown, reports
 from sfg.controller.github.threads import Thread
-from sfg.gitstore import approvers, decisions, quorum
+from sfg.gitstore import decisions, quorum
 from sfg.gitstore.answers import RefusedAnswerError
 from sfg.gitstore.records import Gate, Origin
+from sfg.gitstore.signing import approvers
 from sfg.gitstore.store import Store
 from sfg.reconcilers import comments
 from sfg.reconcilers.comments import Command, Posting

@@ -21,8 +21,8 @@ from sfg.controller.github.client import Client
 from sfg.controller.github.resources import Pull
 from sfg.gitstore import code
 from sfg.gitstore.git import GitError
-from sfg.gitstore.merged import Results, claimed_by, commits
-from sfg.gitstore.provenance_verdict import Verdict, Verifier
+from sfg.gitstore.provenance.results import Results, claimed_by, commits
+from sfg.gitstore.provenance.verdict import Verdict, Verifier
 from sfg.gitstore.store import Store
 
 CONTEXT = "sfg/verify"

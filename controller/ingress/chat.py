@@ -23,7 +23,7 @@ from sfg.controller.ingress.chat_guard import ChatError
 from sfg.controller.ingress.chat_links import Links
 from sfg.controller.ingress.chat_stream import TurnStream, refusal_for
 from sfg.controller.ingress.chat_threads import EmptyThreads, Threads
-from sfg.gitstore.session_records import Turn
+from sfg.gitstore.sessions.records import Turn
 
 T = TypeVar("T")
 Route = Callable[[Request], Awaitable[Response]]

@@ -17,7 +17,7 @@ from sfg.controller.agents.listener import Listener
 from sfg.controller.engine.attended import Attended
 from sfg.controller.ingress.chat_guard import ChatError
 from sfg.controller.ingress.chat_threads import Json, reply_of
-from sfg.gitstore.session_records import ToolStep, Turn
+from sfg.gitstore.sessions.records import ToolStep, Turn
 
 _LOOK_SECONDS = 0.5
 # A proxy cuts a silent answer off, which would stop the turn.

@@ -13,8 +13,8 @@ from typing import Any
 from sfg.catalog.agent import Agent
 from sfg.catalog.errors import SfgError
 from sfg.controller.ingress.chat_guard import ChatError
-from sfg.gitstore.session_records import Session, Turn
-from sfg.gitstore.sessions import Sessions
+from sfg.gitstore.sessions.reader import Sessions
+from sfg.gitstore.sessions.records import Session, Turn
 from sfg.gitstore.store import Store
 
 Json = dict[str, Any]

@@ -17,7 +17,7 @@ from sfg.controller.notifications.errand import Errand
 from sfg.controller.notifications.register import Register
 from sfg.gitstore.records import Home, RunRecord
 from sfg.gitstore.refs import LostRaceError
-from sfg.gitstore.sessions import Sessions
+from sfg.gitstore.sessions.reader import Sessions
 from sfg.gitstore.store import Store
 from sfg.reconcilers import announcing
 from sfg.reconcilers.announcing import News, Outcome

@@ -14,9 +14,10 @@ from sfg.controller.operations.commands import command_for
 from sfg.controller.operations.fetching import fetch_run
 from sfg.controller.operations.proposals import author_of
 from sfg.controller.tools.tool import Arguments
-from sfg.gitstore import approvers, queries
+from sfg.gitstore import queries
 from sfg.gitstore.inbox_records import InboxEntry
 from sfg.gitstore.records import Home
+from sfg.gitstore.signing import approvers
 from sfg.gitstore.store import Stored
 
 AttemptNumber = Annotated[int | None, Field(ge=1, description="Default: the last.")]

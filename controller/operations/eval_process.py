@@ -11,8 +11,8 @@ import msgspec
 from sfg.catalog.errors import SfgError
 from sfg.controller.evals import planning, running
 from sfg.controller.operations import registry
-from sfg.gitstore.eval_records import EvalRun, Result
-from sfg.gitstore.eval_runs import EvalRuns
+from sfg.gitstore.evals.reader import EvalRuns
+from sfg.gitstore.evals.records import EvalRun, Result
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store
 

@@ -27,7 +27,7 @@ from sfg.gitstore.git import Git
 from sfg.gitstore.objects import SFG
 from sfg.gitstore.remote import Remote, RemoteError
 from sfg.gitstore.repository import Repository
-from sfg.gitstore.seal import key_id
+from sfg.gitstore.signing.seal import key_id
 
 _SHORTEST_SECRET = 32
 

@@ -8,11 +8,12 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.text import listing
 from sfg.controller.engine.answering import as_decision
 from sfg.controller.engine.sync import syncing
-from sfg.gitstore import approvers, decisions
+from sfg.gitstore import decisions
 from sfg.gitstore.answers import RefusedAnswerError
 from sfg.gitstore.inbox_records import DecisionEntry, InboxEntry, OrderEntry, RequestEntry
 from sfg.gitstore.objects import Identity
 from sfg.gitstore.records import Home, Origin
+from sfg.gitstore.signing import approvers
 from sfg.gitstore.store import Letter, Store, Stored
 from sfg.gitstore.writer import Writer
 from sfg.reconcilers.orders import objection

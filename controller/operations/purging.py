@@ -9,12 +9,12 @@ from sfg.catalog.errors import SfgError
 from sfg.controller.engine import erasing
 from sfg.controller.engine.personal import sealing_keys
 from sfg.controller.engine.sync import Sync
-from sfg.gitstore import erased
-from sfg.gitstore.audit import distrust
 from sfg.gitstore.code import is_in_use
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.refs import Update
 from sfg.gitstore.remote import RemoteError
+from sfg.gitstore.retention import erased
+from sfg.gitstore.signing.audit import distrust
 from sfg.gitstore.store import Store
 
 

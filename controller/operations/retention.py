@@ -10,13 +10,14 @@ from sfg.controller.engine import erasing
 from sfg.controller.engine.folding import fold
 from sfg.controller.engine.sync import Sync
 from sfg.controller.operations.inbox import on_their_way
-from sfg.gitstore import erased, session_erasure
-from sfg.gitstore.eval_runs import EvalRuns
+from sfg.gitstore.evals.reader import EvalRuns
 from sfg.gitstore.index_records import Loss
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.refs import Update
-from sfg.gitstore.session_views import spent_today
-from sfg.gitstore.sessions import Sessions
+from sfg.gitstore.retention import erased
+from sfg.gitstore.sessions import erasure as session_erasure
+from sfg.gitstore.sessions.reader import Sessions
+from sfg.gitstore.sessions.views import spent_today
 from sfg.gitstore.store import Store
 from sfg.reconcilers.archive import is_older, is_spared, to_expire, to_fold
 

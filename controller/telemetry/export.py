@@ -19,7 +19,7 @@ from sfg.controller.engine.home import state_root
 from sfg.gitstore import spans
 from sfg.gitstore.codec import UnreadableRecordError, read_record
 from sfg.gitstore.records import RunRecord
-from sfg.gitstore.session_records import Session, Turn
+from sfg.gitstore.sessions.records import Session, Turn
 from sfg.gitstore.store import Store, Stored
 
 _SENDER = (sys.executable, "-P", "-m", "sfg.controller.telemetry.sender")

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sfg.catalog import grants
-from sfg.gitstore.session_records import Call, CallOutcome, Trial
+from sfg.gitstore.sessions.records import Call, CallOutcome, Trial
 
 # Each starts work that the eval's cap and its tool policy would not reach.
 _NEVER = tuple(map(grants.own_grant, ("run_eval", "agent_chat", "fire_trigger")))

@@ -5,8 +5,8 @@ from datetime import timedelta
 from sfg.catalog.agent_codes import AgentError, Code
 from sfg.catalog.text import count, dollars, one_line
 from sfg.gitstore.records import Usage
-from sfg.gitstore.session_records import Session, SessionState, Turn
-from sfg.gitstore.session_views import last_day, spent_today
+from sfg.gitstore.sessions.records import Session, SessionState, Turn
+from sfg.gitstore.sessions.views import last_day, spent_today
 from sfg.reconcilers.turn.draft import Draft
 from sfg.reconcilers.turn.messages import Arrived, CallAsked, Message, Standing
 

@@ -11,7 +11,7 @@ from sfg.catalog.agent_codes import AgentError, Code
 from sfg.catalog.text import one_line
 from sfg.gitstore import answers
 from sfg.gitstore.records import Gate
-from sfg.gitstore.session_records import Call, ToolStep
+from sfg.gitstore.sessions.records import Call, ToolStep
 from sfg.reconcilers.evals import trial
 from sfg.reconcilers.turn import admission
 from sfg.reconcilers.turn.draft import Draft

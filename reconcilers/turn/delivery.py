@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from sfg.catalog.agent_codes import AgentError, Code
-from sfg.gitstore.session_records import Delivery, SessionState
+from sfg.gitstore.sessions.records import Delivery, SessionState
 from sfg.reconcilers.turn import messages as m
 from sfg.reconcilers.turn.draft import Draft
 

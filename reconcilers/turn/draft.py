@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from sfg.catalog.agent_codes import Code
 from sfg.gitstore.records import Usage
-from sfg.gitstore.session_records import (
+from sfg.gitstore.sessions.records import (
     CallOutcome,
     Delivery,
     SessionState,
@@ -15,7 +15,7 @@ from sfg.gitstore.session_records import (
     Turn,
     TurnStatus,
 )
-from sfg.gitstore.session_views import hour_of, last_day
+from sfg.gitstore.sessions.views import hour_of, last_day
 from sfg.reconcilers.turn.messages import Scene
 
 # For strangers, and so without the figures.

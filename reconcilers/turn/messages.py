@@ -9,7 +9,7 @@ from sfg.catalog.agent_codes import AgentError, Code
 from sfg.catalog.manifest import Budget
 from sfg.gitstore.inbox_records import DecisionEntry
 from sfg.gitstore.records import Lease, Origin, Usage
-from sfg.gitstore.session_records import Call, Incoming, Score, SessionState, ToolStep
+from sfg.gitstore.sessions.records import Call, Incoming, Score, SessionState, ToolStep
 
 Standing = Literal["enabled", "disabled", "archived"]
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sfg.catalog.text import one_line
-from sfg.gitstore.session_records import Call, ModelStep, Turn
+from sfg.gitstore.sessions.records import Call, ModelStep, Turn
 
 CHARACTERS = 60_000
 _TOOL_CHARACTERS = 2_000

@@ -2,7 +2,7 @@
 
 from sfg.catalog import grants
 from sfg.catalog.agent_codes import AgentError, Code
-from sfg.gitstore.session_records import ModelStep, SessionState, Turn
+from sfg.gitstore.sessions.records import ModelStep, SessionState, Turn
 from sfg.reconcilers.turn import admission, calls
 from sfg.reconcilers.turn import messages as m
 from sfg.reconcilers.turn.draft import Draft

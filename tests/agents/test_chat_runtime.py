@@ -13,7 +13,7 @@ from sfg.controller.agents import driver, paths, workplace
 from sfg.controller.engine import sandbox
 from sfg.controller.engine.home import repository_home
 from sfg.gitstore.repository import Repository
-from sfg.gitstore.session_records import Call
+from sfg.gitstore.sessions.records import Call
 from support.collector import Collector
 from support.model import Reply, call, serving
 from support.project import is_running, until

@@ -10,7 +10,7 @@ from sfg.controller.operations import registry
 from sfg.gitstore.definitions import Definitions
 from sfg.gitstore.git import Git
 from sfg.gitstore.repository import Repository
-from sfg.gitstore.session_records import Session
+from sfg.gitstore.sessions.records import Session
 from sfg.gitstore.store import Store
 
 PATH = "agents/desk.agent.yaml"

@@ -3,10 +3,11 @@
 import pytest
 
 from sfg.catalog.errors import SfgError
-from sfg.gitstore import session_erasure, session_sharing
 from sfg.gitstore.repository import Repository
-from sfg.gitstore.session_writer import SessionWriter
-from sfg.gitstore.sessions import Sessions
+from sfg.gitstore.sessions import erasure as session_erasure
+from sfg.gitstore.sessions import sharing as session_sharing
+from sfg.gitstore.sessions.reader import Sessions
+from sfg.gitstore.sessions.writer import SessionWriter
 from sfg.gitstore.store import Store
 from support.project import chain
 from support.talks import BEGAN, Talk, called, thought, turn

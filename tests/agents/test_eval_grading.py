@@ -5,7 +5,7 @@ import pytest
 from sfg.catalog.errors import SfgError
 from sfg.catalog.eval_graders import GRADERS
 from sfg.controller.evals import javascript, judge, marking
-from sfg.gitstore.session_records import Call, Mock, Trial
+from sfg.gitstore.sessions.records import Call, Mock, Trial
 from sfg.reconcilers.evals import confidence, grading, trial
 from sfg.reconcilers.evals.grading import GraderError, Mark
 from support.project import need

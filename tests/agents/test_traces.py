@@ -10,7 +10,7 @@ import pytest
 from sfg.controller.telemetry.export import has_collector
 from sfg.gitstore import spans
 from sfg.gitstore.repository import Repository
-from sfg.gitstore.session_records import Score
+from sfg.gitstore.sessions.records import Score
 from sfg.gitstore.store import Store
 from support.collector import Collector
 from support.model import KEY, Reply, call, serving

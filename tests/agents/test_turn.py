@@ -11,7 +11,7 @@ from sfg.catalog.agent import Agent
 from sfg.catalog.manifest import Budget
 from sfg.gitstore.inbox_records import DecisionEntry
 from sfg.gitstore.records import Lease, Origin, Usage
-from sfg.gitstore.session_records import Call, ModelStep, Session, SessionState, Turn
+from sfg.gitstore.sessions.records import Call, ModelStep, Session, SessionState, Turn
 from sfg.reconcilers.turn import messages as m
 from sfg.reconcilers.turn import recall, schedule
 from sfg.reconcilers.turn.reconciler import reconcile

@@ -4,11 +4,11 @@ import shutil
 
 import pytest
 
-from sfg.gitstore.blame import Blame
-from sfg.gitstore.merged import Results
-from sfg.gitstore.provenance_verdict import Verifier
+from sfg.gitstore.provenance.blame import Blame
+from sfg.gitstore.provenance.results import Results
+from sfg.gitstore.provenance.verdict import Verifier
 from sfg.gitstore.repository import Repository
-from sfg.gitstore.seal import Keys
+from sfg.gitstore.signing.seal import Keys
 from sfg.gitstore.store import Store
 from support.model import call, emit
 from support.project import Project, chain, diamond, writes

@@ -5,9 +5,10 @@ import json
 import pytest
 
 from sfg.catalog.errors import NotFoundError
-from sfg.gitstore import comparison_texts, comparison_words
-from sfg.gitstore.comparison import compare
-from sfg.gitstore.comparison_records import RunSide
+from sfg.gitstore.comparison import texts as comparison_texts
+from sfg.gitstore.comparison import words as comparison_words
+from sfg.gitstore.comparison.records import RunSide
+from sfg.gitstore.comparison.runs import compare
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store
 from sfg.web.content.columns import side_by_side

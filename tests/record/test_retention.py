@@ -8,12 +8,12 @@ import pytest
 from sfg.catalog.manifest import Retention
 from sfg.controller.engine import erasing
 from sfg.controller.engine.sync import syncing
-from sfg.gitstore import erased
 from sfg.gitstore.codec import encode
-from sfg.gitstore.eval_records import EvalRun
+from sfg.gitstore.evals.records import EvalRun
 from sfg.gitstore.records import Origin, RunRecord, Totals, Usage
 from sfg.gitstore.repository import Repository
-from sfg.gitstore.session_records import Session
+from sfg.gitstore.retention import erased
+from sfg.gitstore.sessions.records import Session
 from sfg.gitstore.store import Store
 from sfg.reconcilers.archive import to_expire
 from support.project import chain

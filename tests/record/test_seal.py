@@ -2,7 +2,7 @@ import zlib
 
 import pytest
 
-from sfg.gitstore.seal import Keys, key_id
+from sfg.gitstore.signing.seal import Keys, key_id
 from support.project import chain, writes
 
 SECRET, NEXT = "a long and random secret, the first", "a long and random secret, the second"

@@ -19,10 +19,11 @@ from sfg.catalog.validation import validate
 from sfg.controller.cli import posting, signing
 from sfg.controller.operations import inbox
 from sfg.controller.operations.commands import command_for
-from sfg.gitstore import decisions, queries, signatures
+from sfg.gitstore import decisions, queries
 from sfg.gitstore.inbox_records import OrderEntry, RequestEntry, Upstream
 from sfg.gitstore.repository import Repository
-from sfg.gitstore.signoffs import signoffs
+from sfg.gitstore.signing import signatures
+from sfg.gitstore.signing.signoffs import signoffs
 from sfg.gitstore.store import Store
 from sfg.gitstore.trees import WorkingTree
 from sfg.gitstore.writer import Writer

@@ -46,10 +46,11 @@ from sfg.controller.hosts.protocol import AttemptError, Used
 from sfg.controller.ingress import inbound
 from sfg.controller.ingress.hooks import Hooks
 from sfg.controller.sources.mail_message import event_of
-from sfg.gitstore import approvers, queries, signatures, statements
+from sfg.gitstore import queries
 from sfg.gitstore.codec import encode
 from sfg.gitstore.records import Origin, Usage
 from sfg.gitstore.repository import Repository
+from sfg.gitstore.signing import approvers, signatures, statements
 from sfg.gitstore.store import Store
 from sfg.web.app import create_app
 from sfg.web.reader import Reader

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import psutil
 
-from sfg.gitstore.audit import audit
 from sfg.gitstore.repository import Repository
-from sfg.gitstore.seal import Keys
+from sfg.gitstore.signing.audit import audit
+from sfg.gitstore.signing.seal import Keys
 from sfg.gitstore.store import Store
 
 

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from sfg.gitstore.records import Answer, Gate, Origin, Usage
 from sfg.gitstore.refs import Refs
 from sfg.gitstore.repository import Repository
-from sfg.gitstore.session_records import (
+from sfg.gitstore.sessions.reader import StoredSession
+from sfg.gitstore.sessions.records import (
     Call,
     ModelStep,
     Score,
@@ -17,8 +18,7 @@ from sfg.gitstore.session_records import (
     ToolStep,
     Turn,
 )
-from sfg.gitstore.session_writer import SessionWriter
-from sfg.gitstore.sessions import StoredSession
+from sfg.gitstore.sessions.writer import SessionWriter
 from sfg.gitstore.store import Store
 
 BEGAN = datetime.now(UTC) - timedelta(minutes=5)

@@ -11,7 +11,7 @@ from temporalio.client import Client
 from sfg.controller.engine.temporal.parcels import pack_outcome, result_ref
 from sfg.gitstore.records import Usage
 from sfg.gitstore.repository import Repository
-from sfg.gitstore.seal import Keys
+from sfg.gitstore.signing.seal import Keys
 from sfg.reconcilers.messages import Outcome
 from support.model import KEY, Reply, call, emit
 from support.project import PATH, chain, is_running, need, until

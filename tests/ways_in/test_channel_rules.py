@@ -15,7 +15,7 @@ from sfg.catalog.findings import Report
 from sfg.controller.channels.splitting import next_part
 from sfg.gitstore.codec import decode, encode_over
 from sfg.gitstore.records import Lease, Origin
-from sfg.gitstore.session_records import Call, Incoming, Session, SessionState, Turn
+from sfg.gitstore.sessions.records import Call, Incoming, Session, SessionState, Turn
 from sfg.reconcilers.turn import admission, delivery
 from sfg.reconcilers.turn import messages as m
 from sfg.reconcilers.turn.reconciler import reconcile

@@ -29,7 +29,7 @@ from sfg.controller.operations import registry
 from sfg.gitstore.holders import Holder
 from sfg.gitstore.records import Origin
 from sfg.gitstore.repository import Repository
-from sfg.gitstore.sessions import Sessions
+from sfg.gitstore.sessions.reader import Sessions
 from sfg.gitstore.store import Store
 from sfg.reconcilers.turn import delivery
 from sfg.reconcilers.turn import messages as m

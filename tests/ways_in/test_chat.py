@@ -18,9 +18,9 @@ from sfg.controller.agents import pool as pools
 from sfg.controller.engine.attended import Attended
 from sfg.controller.ingress import chat
 from sfg.controller.operations import registry
-from sfg.gitstore import session_erasure
 from sfg.gitstore.repository import Repository
-from sfg.gitstore.sessions import Sessions
+from sfg.gitstore.sessions import erasure as session_erasure
+from sfg.gitstore.sessions.reader import Sessions
 from sfg.gitstore.store import Store
 from support.dashboard import chromium
 from support.model import Reply, call

@@ -2,8 +2,8 @@
 
 import pytest
 
-from sfg.gitstore import session_erasure
 from sfg.gitstore.holders import Holder
+from sfg.gitstore.sessions import erasure as session_erasure
 from support import talks
 from support.dashboard import crawl, links_in, words
 from support.talks import SLUG, Talk, turn

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from sfg.gitstore.session_records import Delivery
+from sfg.gitstore.sessions.records import Delivery
 from support.dashboard import crawl, words
 from support.project import chain
 from support.talks import HELPER, Talk, turn

@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
 
-from sfg.gitstore import comparison_words
-from sfg.gitstore.comparison import compare
+from sfg.gitstore.comparison import words as comparison_words
+from sfg.gitstore.comparison.runs import compare
 from sfg.web.content.columns import side_by_side
 from sfg.web.visit import Visiting
 

@@ -8,9 +8,10 @@ from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
 from sfg.catalog.errors import NotFoundError, SfgError
-from sfg.gitstore import erased, queries, standing, views
+from sfg.gitstore import queries, standing, views
 from sfg.gitstore.listing import STATES, Listing
 from sfg.gitstore.records import Attempt, RunRecord, RunState
+from sfg.gitstore.retention import erased
 from sfg.gitstore.views import RunDetail, StageView
 from sfg.web.content import paging
 from sfg.web.drawing import stages, timeline

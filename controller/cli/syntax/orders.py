@@ -53,7 +53,7 @@ def answer(
     """Answer a gate."""
     from sfg.controller.cli import driving, posting
     from sfg.controller.operations import inbox
-    from sfg.gitstore.sessions import Sessions
+    from sfg.gitstore.sessions.reader import Sessions
 
     if write and go_on:
         raise SfgError(

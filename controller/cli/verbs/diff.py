@@ -7,8 +7,9 @@ from sfg.catalog.text import printable, suggestion
 from sfg.controller.cli import render
 from sfg.controller.cli.opening import open_run
 from sfg.controller.cli.terminal import paint, say, say_content, say_json, warn
-from sfg.gitstore import erased, queries
+from sfg.gitstore import queries
 from sfg.gitstore.changes import Change
+from sfg.gitstore.retention import erased
 from sfg.gitstore.store import Store
 
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from sfg.catalog.text import count, one_line
 from sfg.controller.cli import render
 from sfg.controller.cli.terminal import paint, say, say_json, table
-from sfg.gitstore import comparison_words as words
-from sfg.gitstore.comparison import compare
-from sfg.gitstore.comparison_records import Comparison, Difference, RunSide, Side, StagePair
+from sfg.gitstore.comparison import words
+from sfg.gitstore.comparison.records import Comparison, Difference, RunSide, Side, StagePair
+from sfg.gitstore.comparison.runs import compare
 from sfg.gitstore.store import Store
 
 

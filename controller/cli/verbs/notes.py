@@ -6,7 +6,8 @@ import re
 from sfg.catalog.errors import NotFoundError
 from sfg.catalog.text import one_line
 from sfg.controller.cli.terminal import say, say_json
-from sfg.gitstore import merged, queries, views
+from sfg.gitstore import queries, views
+from sfg.gitstore.provenance import results as merged
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.store import Store
 

@@ -58,7 +58,7 @@ def _run_page(store: Store, run_id: str) -> Page:
 
 def _waiting_page(store: Store, run_id: str | None) -> Page:
     from sfg.controller.cli.verbs.agents import transcripts
-    from sfg.gitstore.sessions import Sessions
+    from sfg.gitstore.sessions.reader import Sessions
 
     runs, unreadable = queries.waiting(store, run_id)
     lines = [line for run in runs for line in ("", render.headline(run), *render.questions(run))]

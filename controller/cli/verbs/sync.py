@@ -11,8 +11,9 @@ from sfg.controller.cli.terminal import say, say_json, warn
 from sfg.controller.engine import backlog
 from sfg.controller.engine.intake import Intake
 from sfg.controller.engine.sync import Sync, syncing
-from sfg.gitstore import erased, joining, standing, sweeping
+from sfg.gitstore import joining, standing
 from sfg.gitstore.refs import Update
+from sfg.gitstore.retention import erased, sweeping
 from sfg.gitstore.store import Store, Stored
 from sfg.reconcilers.request import Backlog
 

@@ -11,8 +11,8 @@ from sfg.controller.cli.terminal import paint, say, say_json, table, warn
 from sfg.controller.cli.verbs.verify_run import PROOFS
 from sfg.controller.engine.personal import sealing_keys
 from sfg.controller.operations.fetching import fetch_all, fetch_run
-from sfg.gitstore.merged import Results
-from sfg.gitstore.provenance_verdict import Account, Decision, Verdict, Verifier
+from sfg.gitstore.provenance.results import Results
+from sfg.gitstore.provenance.verdict import Account, Decision, Verdict, Verifier
 from sfg.gitstore.store import Store
 
 _MOST_CHECKS = 12

@@ -12,9 +12,9 @@ from sfg.catalog.text import count, listing, one_line
 from sfg.controller.cli.terminal import paint, say, say_json, table, warn
 from sfg.controller.engine.personal import sealing_keys
 from sfg.controller.engine.sync import syncing
-from sfg.gitstore.audit import Audit, Fault, audit
-from sfg.gitstore.seal import key_id
-from sfg.gitstore.signoffs import Signoff
+from sfg.gitstore.signing.audit import Audit, Fault, audit
+from sfg.gitstore.signing.seal import key_id
+from sfg.gitstore.signing.signoffs import Signoff
 from sfg.gitstore.store import Store
 from sfg.gitstore.writer import Writer
 

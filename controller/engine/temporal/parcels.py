@@ -15,7 +15,7 @@ from sfg.gitstore.codec import read_record
 from sfg.gitstore.objects import TREE, Entry, Objects
 from sfg.gitstore.records import RunRecord, RunState, Usage
 from sfg.gitstore.remote import Remote
-from sfg.gitstore.seal import Keys
+from sfg.gitstore.signing.seal import Keys
 from sfg.gitstore.store import Store, Stored
 from sfg.reconcilers.messages import Outcome, Start
 from sfg.reconcilers.updates import as_recheck

@@ -47,7 +47,7 @@ from sfg.gitstore.records import Usage
 from sfg.gitstore.refs import Update
 from sfg.gitstore.remote import MissingRefError, RefusedError, Remote, RemoteError
 from sfg.gitstore.repository import Repository
-from sfg.gitstore.seal import Keys
+from sfg.gitstore.signing.seal import Keys
 from sfg.gitstore.standing import UNPUSHED
 from sfg.gitstore.store import Store
 from sfg.gitstore.trees import CommitTree

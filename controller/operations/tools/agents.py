@@ -18,7 +18,7 @@ from sfg.controller.operations.operation import operation
 from sfg.controller.tools.tool import Arguments
 from sfg.gitstore import definition_views
 from sfg.gitstore.definitions import Definitions
-from sfg.gitstore.sessions import Sessions
+from sfg.gitstore.sessions.reader import Sessions
 
 Draft = Annotated[dict[str, Any], Field(description="The keys of the agent's file, as an object.")]
 Base = Annotated[int, Field(description="The `revision` that get_agent gave.")]

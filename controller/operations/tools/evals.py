@@ -15,7 +15,7 @@ from sfg.controller.operations import eval_process, proposals, registry
 from sfg.controller.operations.calling import is_person
 from sfg.controller.operations.operation import operation
 from sfg.controller.tools.tool import Arguments
-from sfg.gitstore.eval_runs import EvalRuns
+from sfg.gitstore.evals.reader import EvalRuns
 
 
 class OneEval(Arguments):

@@ -15,7 +15,7 @@ from sfg.controller.operations.operation import operation
 from sfg.controller.tools.tool import Arguments
 from sfg.gitstore import answers, queries
 from sfg.gitstore.records import Gate
-from sfg.gitstore.sessions import Sessions
+from sfg.gitstore.sessions.reader import Sessions
 from sfg.gitstore.views import GateView
 
 

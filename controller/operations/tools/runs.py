@@ -22,8 +22,8 @@ from sfg.controller.operations.operation import operation
 from sfg.controller.tools.tool import Arguments
 from sfg.gitstore import queries, views
 from sfg.gitstore.changes import LARGEST_COMPARED, Change
-from sfg.gitstore.comparison import compare
-from sfg.gitstore.comparison_records import Comparison
+from sfg.gitstore.comparison.records import Comparison
+from sfg.gitstore.comparison.runs import compare
 from sfg.gitstore.listing import STATES, Filter, Listing, goal_of
 from sfg.gitstore.objects import EXECUTABLE, FILE, TREE
 from sfg.gitstore.records import Attempt, Envelope, Gate, StageRecord

@@ -12,10 +12,10 @@ from sfg.controller.operations import registry
 from sfg.controller.operations.operation import operation
 from sfg.controller.operations.proposals import author_of
 from sfg.controller.tools.tool import Arguments
-from sfg.gitstore import session_views
 from sfg.gitstore.records import Origin
-from sfg.gitstore.session_records import Session, agent_of
-from sfg.gitstore.sessions import Sessions
+from sfg.gitstore.sessions import views as session_views
+from sfg.gitstore.sessions.reader import Sessions
+from sfg.gitstore.sessions.records import Session, agent_of
 
 _DEEPEST = 5
 

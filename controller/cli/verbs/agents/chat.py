@@ -21,8 +21,8 @@ from sfg.controller.cli.verbs.agents import transcripts
 from sfg.controller.operations import registry
 from sfg.controller.operations.inbox import check_encoding
 from sfg.gitstore.records import Origin
-from sfg.gitstore.session_records import SessionState, ToolStep, Turn
-from sfg.gitstore.sessions import Sessions
+from sfg.gitstore.sessions.reader import Sessions
+from sfg.gitstore.sessions.records import SessionState, ToolStep, Turn
 from sfg.gitstore.store import Store
 from sfg.reconcilers.turn.messages import Ordered
 

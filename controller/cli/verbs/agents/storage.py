@@ -9,11 +9,12 @@ from sfg.controller.agents import operating
 from sfg.controller.agents.ledger import sole_writer
 from sfg.controller.cli.terminal import say, say_json, warn
 from sfg.controller.cli.verbs.agents.transcripts import session_in
-from sfg.gitstore import session_erasure, session_sharing
 from sfg.gitstore.records import Origin
 from sfg.gitstore.remote import RemoteError
-from sfg.gitstore.session_records import Session
-from sfg.gitstore.sessions import Sessions
+from sfg.gitstore.sessions import erasure as session_erasure
+from sfg.gitstore.sessions import sharing as session_sharing
+from sfg.gitstore.sessions.reader import Sessions
+from sfg.gitstore.sessions.records import Session
 from sfg.gitstore.store import Store
 
 

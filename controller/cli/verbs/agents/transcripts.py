@@ -9,9 +9,9 @@ from sfg.catalog.agent_codes import AgentError, Code
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import count, dollars, one_line, printable, spelled_out
 from sfg.controller.cli.terminal import paint, say, say_json, table, warn
-from sfg.gitstore import session_views
-from sfg.gitstore.session_records import ModelStep, ToolStep, Turn, agent_of
-from sfg.gitstore.sessions import Sessions
+from sfg.gitstore.sessions import views as session_views
+from sfg.gitstore.sessions.reader import Sessions
+from sfg.gitstore.sessions.records import ModelStep, ToolStep, Turn, agent_of
 from sfg.gitstore.store import Store
 
 

@@ -7,7 +7,7 @@ from sfg.controller.cli.findings import conclude
 from sfg.controller.cli.terminal import header, paint, say, say_json, table, warn
 from sfg.controller.cli.verbs.evals.results import outcome_of
 from sfg.controller.evals import finding
-from sfg.gitstore.eval_runs import EvalRuns
+from sfg.gitstore.evals.reader import EvalRuns
 from sfg.gitstore.store import Store
 from sfg.reconcilers.evals.checks import as_text
 

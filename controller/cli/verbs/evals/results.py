@@ -7,8 +7,8 @@ from itertools import islice
 from sfg.catalog.text import count, dollars, listing, one_line, printable, span
 from sfg.controller.cli.terminal import header, paint, say, say_json, table, warn
 from sfg.controller.evals import reporting
-from sfg.gitstore.eval_records import EvalReport, EvalRun, Result
-from sfg.gitstore.eval_runs import EvalRuns
+from sfg.gitstore.evals.reader import EvalRuns
+from sfg.gitstore.evals.records import EvalReport, EvalRun, Result
 from sfg.gitstore.records import Usage
 from sfg.gitstore.store import Store
 from sfg.reconcilers.evals.confidence import FEWEST_TO_COMPARE

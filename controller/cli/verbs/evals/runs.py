@@ -18,7 +18,7 @@ from sfg.controller.engine.environment import known_secrets
 from sfg.controller.engine.processes import StoppedError
 from sfg.controller.evals import finding, operating, planning, reporting, running
 from sfg.controller.operations import eval_process, registry
-from sfg.gitstore.eval_records import EvalRun, Result
+from sfg.gitstore.evals.records import EvalRun, Result
 from sfg.gitstore.snapshots import snapshot_checkout
 from sfg.gitstore.store import Store
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from sfg.catalog.text import count, dollars, span
-from sfg.gitstore.comparison_records import (
+from sfg.gitstore.comparison.records import (
     Comparison,
     Difference,
     RunSide,

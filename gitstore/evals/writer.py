@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from sfg.gitstore.codec import encode, encode_over
-from sfg.gitstore.eval_records import EvalRun, Result
-from sfg.gitstore.eval_runs import EvalRuns, result_file
+from sfg.gitstore.evals.reader import EvalRuns, result_file
+from sfg.gitstore.evals.records import EvalRun, Result
 from sfg.gitstore.refs import Refs, Update
 from sfg.gitstore.store import Store
 

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from sfg.catalog.text import one_line
 from sfg.gitstore.codec import encode_over
 from sfg.gitstore.refs import Update
-from sfg.gitstore.session_records import SessionState
-from sfg.gitstore.sessions import Sessions, StoredSession, step_file, turn_folder
+from sfg.gitstore.sessions.reader import Sessions, StoredSession, step_file, turn_folder
+from sfg.gitstore.sessions.records import SessionState
 from sfg.gitstore.store import Store
 from sfg.gitstore.writer import Changes
 

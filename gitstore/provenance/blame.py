@@ -14,12 +14,12 @@ from msgspec.structs import replace
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import listing
-from sfg.gitstore import provenance
-from sfg.gitstore.audit import distrust
-from sfg.gitstore.merged import Results, claimed_by, claims, commit_at
+from sfg.gitstore.provenance import attribution
+from sfg.gitstore.provenance.results import Results, claimed_by, claims, commit_at
 from sfg.gitstore.records import Attempt, RunRecord, Source
-from sfg.gitstore.seal import Keys
-from sfg.gitstore.signoffs import signoffs
+from sfg.gitstore.signing.audit import distrust
+from sfg.gitstore.signing.seal import Keys
+from sfg.gitstore.signing.signoffs import signoffs
 from sfg.gitstore.store import Stored
 
 Via = Literal["commit", "trailer", "patch"]
@@ -39,7 +39,7 @@ class Authorship(Struct, frozen=True, kw_only=True):
     model: str | None = None
     source: Source | None = None
     """Where the work was really done, if `run` only took it over."""
-    approvers: list[provenance.Word] = []
+    approvers: list[attribution.Word] = []
     """Those whose gate showed the line."""
     via: Via | None = None
     """The commit is the run's own, or a copy that a trailer or its patch gave away."""
@@ -186,7 +186,7 @@ class Blame:
         return Authorship(commit=commit, unknown=why, message=message)
 
     def _find_makers(self, run_id: str) -> dict[str, tuple[str, Attempt]]:
-        return provenance.makers(self._repo, self._results.load(run_id).state)
+        return attribution.makers(self._repo, self._results.load(run_id).state)
 
     def _made(self, run_id: str, commit: str) -> tuple[str, Attempt] | None:
         try:
@@ -234,9 +234,9 @@ class Blame:
         is_copied = words and self._repo.git.text("rev-list", "-1", "--all-match", *words, "HEAD")
         return bool(is_copied) or self._repo.contains("HEAD", run.result), True
 
-    def _find_words(self, run_id: str) -> list[provenance.Word]:
+    def _find_words(self, run_id: str) -> list[attribution.Word]:
         stored = self._results.load(run_id)
-        said = provenance.words(stored.state, signoffs(self._store, stored))
+        said = attribution.words(stored.state, signoffs(self._store, stored))
         return [word for word in said if word.approves]
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import asdict
 
-from sfg.gitstore.merged import claims, commit_at
+from sfg.gitstore.provenance.results import claims, commit_at
 from sfg.gitstore.records import Attempt, RunState
 from sfg.gitstore.repository import Repository
-from sfg.gitstore.signoffs import Signoff
+from sfg.gitstore.signing.signoffs import Signoff
 
 _ABOUT_CODE = ("ask", "grant", "confirm", "artifact_backed", "until")
 

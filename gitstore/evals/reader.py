@@ -10,7 +10,7 @@ from sfg.catalog.errors import NotFoundError
 from sfg.catalog.text import one_line, suggestion
 from sfg.gitstore import holders
 from sfg.gitstore.codec import UnreadableRecordError, read_record
-from sfg.gitstore.eval_records import EvalRun, Result
+from sfg.gitstore.evals.records import EvalRun, Result
 from sfg.gitstore.store import Store
 
 _RUN_ID = re.compile(r"([a-z0-9][a-z0-9-]{0,62})\.([0-9]{1,9})")

@@ -9,8 +9,8 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.names import RETIRED_SECRETS, SIGNING_SECRET
 from sfg.catalog.text import listing, one_line
 from sfg.gitstore.objects import SUBMODULE, TREE, Entry, ObjectError, Objects
-from sfg.gitstore.seal import Keys, sealing_key_id
-from sfg.gitstore.signoffs import Signoff, signoffs
+from sfg.gitstore.signing.seal import Keys, sealing_key_id
+from sfg.gitstore.signing.signoffs import Signoff, signoffs
 from sfg.gitstore.store import Store, Stored
 
 FaultKind = Literal["unsealed", "broken", "unknown_key", "damaged"]

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from sfg.catalog.errors import NotFoundError
 from sfg.catalog.text import listing, one_line, suggestion
-from sfg.gitstore import comparison_texts as texts
-from sfg.gitstore.comparison_finder import ONE_STAGE, OVERVIEW, Finder
-from sfg.gitstore.comparison_records import Comparison, Difference, Side, StagePair
-from sfg.gitstore.comparison_sides import ComparedRun, in_order, outcome
+from sfg.gitstore.comparison import texts
+from sfg.gitstore.comparison.finder import ONE_STAGE, OVERVIEW, Finder
+from sfg.gitstore.comparison.records import Comparison, Difference, Side, StagePair
+from sfg.gitstore.comparison.sides import ComparedRun, in_order, outcome
 from sfg.gitstore.store import Store
 
 _FACTS = ("state", "reason", "host", "model", "attempts")

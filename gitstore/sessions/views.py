@@ -5,7 +5,7 @@ from typing import Any
 
 from sfg.gitstore import views
 from sfg.gitstore.records import Usage
-from sfg.gitstore.session_records import Delivery, Session, ToolStep, Turn
+from sfg.gitstore.sessions.records import Delivery, Session, ToolStep, Turn
 
 
 def hour_of(moment: datetime) -> str:

@@ -12,7 +12,7 @@ from sfg.catalog.errors import SfgError
 from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.mirror import Mirror
 from sfg.gitstore.refs import LostRaceError, Refs, Update
-from sfg.gitstore.sessions import SESSION_ID, Sessions
+from sfg.gitstore.sessions.reader import SESSION_ID, Sessions
 from sfg.gitstore.store import Store
 
 

@@ -9,7 +9,7 @@ from sfg.catalog import limits
 from sfg.catalog.names import kind_of
 from sfg.catalog.text import printable, spelled_out
 from sfg.gitstore.changes import LARGEST_COMPARED, Change, FileChange, Line, lines_between
-from sfg.gitstore.comparison_records import Difference
+from sfg.gitstore.comparison.records import Difference
 from sfg.gitstore.git import GitError
 from sfg.gitstore.objects import PARTIAL, ObjectError
 from sfg.gitstore.records import StageRecord

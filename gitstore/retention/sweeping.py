@@ -4,14 +4,15 @@ import contextlib
 from collections.abc import Callable, Mapping
 
 from sfg.catalog.text import listing
-from sfg.gitstore import erased, holders
+from sfg.gitstore import holders
 from sfg.gitstore.codec import UnreadableRecordError
-from sfg.gitstore.erased_refs import Dropped, Eraser
 from sfg.gitstore.files import still_there
 from sfg.gitstore.index_records import Mark
 from sfg.gitstore.mirror import Mirror
 from sfg.gitstore.refs import Refs, Update
-from sfg.gitstore.seal import Keys
+from sfg.gitstore.retention import erased
+from sfg.gitstore.retention.eraser import Dropped, Eraser
+from sfg.gitstore.signing.seal import Keys
 from sfg.gitstore.standing import UNPUSHED
 from sfg.gitstore.store import Store
 

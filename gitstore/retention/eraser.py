@@ -10,13 +10,13 @@ import msgspec
 from msgspec.structs import replace
 
 from sfg.catalog.reasons import Reason
-from sfg.gitstore import archive
 from sfg.gitstore.codec import UnreadableRecordError, decode, encode
-from sfg.gitstore.erased import first_commit, is_summary
 from sfg.gitstore.index import HEADER, Index, entry_path
 from sfg.gitstore.index_records import GONE, Folded, Mark
 from sfg.gitstore.objects import Entry, ObjectError
 from sfg.gitstore.records import RunRecord
+from sfg.gitstore.retention import archive
+from sfg.gitstore.retention.erased import first_commit, is_summary
 from sfg.gitstore.store import Store
 from sfg.gitstore.views import day_of
 

@@ -1,10 +1,11 @@
 """Each of two compared runs by itself: its stages, what they were told and what they took."""
 
 from sfg.catalog.plan import Plan, Stage
-from sfg.gitstore import comparison_texts as texts
-from sfg.gitstore import erased, queries, views
-from sfg.gitstore.comparison_records import RunSide, StageSide
+from sfg.gitstore import queries, views
+from sfg.gitstore.comparison import texts
+from sfg.gitstore.comparison.records import RunSide, StageSide
 from sfg.gitstore.records import Attempt, Outline, RunState, StageRecord
+from sfg.gitstore.retention import erased
 from sfg.gitstore.stats import working_seconds
 from sfg.gitstore.store import Store
 

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from sfg.catalog.text import count
 from sfg.gitstore.codec import decode, encode, encode_over
-from sfg.gitstore.erased import marks_in
 from sfg.gitstore.index import HEADER, Index, entry_path, erased_path, mark_path, marks_of
 from sfg.gitstore.index_records import Folded, IndexHeader
 from sfg.gitstore.objects import Entry, Objects
 from sfg.gitstore.refs import Update
 from sfg.gitstore.repository import Repository
+from sfg.gitstore.retention.erased import marks_in
 
 _FOLD, _LOGS_OF = "Fold in more", "Keep the logs of "
 

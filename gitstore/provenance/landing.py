@@ -9,7 +9,7 @@ from itertools import takewhile
 
 from sfg.gitstore import code
 from sfg.gitstore.git import GitError
-from sfg.gitstore.merged import Commit, claims, commits
+from sfg.gitstore.provenance.results import Commit, claims, commits
 from sfg.gitstore.repository import Repository
 
 _RECENT = 20

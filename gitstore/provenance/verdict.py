@@ -8,19 +8,20 @@ from msgspec.structs import asdict, replace
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import listing
-from sfg.gitstore import code, provenance
-from sfg.gitstore.audit import audit, distrust
-from sfg.gitstore.merged import Results, claimed_by, commit_at
-from sfg.gitstore.provenance_landing import Landing, clean_merge, differing
+from sfg.gitstore import code
+from sfg.gitstore.provenance import attribution
+from sfg.gitstore.provenance.landing import Landing, clean_merge, differing
+from sfg.gitstore.provenance.results import Results, claimed_by, commit_at
 from sfg.gitstore.records import Attempt, RunRecord, RunState
-from sfg.gitstore.seal import Keys
+from sfg.gitstore.signing.audit import audit, distrust
+from sfg.gitstore.signing.seal import Keys
 from sfg.gitstore.snapshots import UNCOMMITTED
 from sfg.gitstore.store import Stored
 
 _MOST_TRIED = 20
 
 
-class Decision(provenance.Word, frozen=True, kw_only=True):
+class Decision(attribution.Word, frozen=True, kw_only=True):
     changed_since: list[str]
     """The files in which the result differs from what the gate showed."""
 
@@ -134,7 +135,7 @@ class Verifier:
         found = audit(self._store, run.id, self._keys, require_signed=self._require_signed)
         decisions = [
             Decision(**asdict(word), changed_since=differing(self._repo, word.subject, result))
-            for word in provenance.words(state, found.decisions)
+            for word in attribution.words(state, found.decisions)
             if word.subject in self._repo.objects
         ]
         checks, rounds = list(self._checks(state)), list[Account]()
@@ -279,7 +280,7 @@ def _grounds(run: RunRecord) -> set[str]:
 def _own_commits(results: Results, state: RunState) -> dict[str, tuple[str, ...]]:
     """Those of its attempts and of its conflicts, each with the commits that it was made from."""
     repo = results.store.repo
-    made = [*provenance.makers(repo, state)]
+    made = [*attribution.makers(repo, state)]
     made += (s.given.commit for s in state.stages.values() if s.given and s.given.conflicts)
     own = {commit: tuple(repo.objects.parents(commit)) for commit in made}
     for gate in state.gates.values():

@@ -5,10 +5,11 @@ from typing import Literal
 from msgspec import Struct
 
 from sfg.catalog.errors import SfgError
-from sfg.gitstore import approvers, quorum, signatures, statements
+from sfg.gitstore import quorum
 from sfg.gitstore.answers import UnprovenError
 from sfg.gitstore.inbox_records import RequestEntry
 from sfg.gitstore.records import Answer, Gate, Origin, Proof, Vote
+from sfg.gitstore.signing import approvers, signatures, statements
 from sfg.gitstore.store import Store, Stored
 
 

@@ -12,11 +12,11 @@ import msgspec
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import listing
-from sfg.gitstore import packs
 from sfg.gitstore.git import Git
 from sfg.gitstore.objects import SFG, SUBMODULE, TREE, ObjectError, Objects
 from sfg.gitstore.refs import Refs, Update
-from sfg.gitstore.sessions import SESSION_ID, Sessions
+from sfg.gitstore.sessions import packfiles
+from sfg.gitstore.sessions.reader import SESSION_ID, Sessions
 from sfg.gitstore.store import Store
 
 _EVERY_ROOT = ("--all", "--reflog")
@@ -67,7 +67,7 @@ def erase(store: Store, session_ids: Sequence[str]) -> None:
     with (repo.private_dir / "erasure").open("w") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
         if doomed := _own_objects(git, objects, wanted):
-            packs.remove(git, repo.common_dir, doomed)
+            packfiles.remove(git, repo.common_dir, doomed)
             if not _every_object(git).keys().isdisjoint(doomed):
                 raise SfgError(
                     "The conversation is deleted, but git still has some of its text: in a "

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 
 from sfg.catalog.agent_codes import AgentError, Code
 from sfg.catalog.text import one_line, suggestion
-from sfg.gitstore import holders, session_views
+from sfg.gitstore import holders
 from sfg.gitstore.codec import UnreadableRecordError, read_record
-from sfg.gitstore.session_records import Incoming, Session, SessionState, Step, Turn, agent_of
+from sfg.gitstore.sessions import views
+from sfg.gitstore.sessions.records import Incoming, Session, SessionState, Step, Turn, agent_of
 from sfg.gitstore.store import Store
 
 if TYPE_CHECKING:
@@ -181,11 +182,11 @@ class Sessions:
 
     def awaited_by(self, state: SessionState) -> dict[str, Any] | None:
         inner = self.innermost(state)
-        return session_views.approval(inner.session, inner.turn)
+        return views.approval(inner.session, inner.turn)
 
     def approvals(self) -> list[dict[str, Any]]:
         """All that are pending, oldest first."""
-        asked = (session_views.approval(state.session, state.turn) for state in self.unfinished())
+        asked = (views.approval(state.session, state.turn) for state in self.unfinished())
         return [approval for approval in asked if approval is not None]
 
     def outcome(self, state: SessionState) -> dict[str, Any]:
@@ -195,7 +196,7 @@ class Sessions:
             "session": session.id,
             "agent": session.agent,
             "revision": session.revision,
-            **(session_views.turn_json(state.turn, session.id) if state.turn else {}),
+            **(views.turn_json(state.turn, session.id) if state.turn else {}),
             "branch": session.branch if session.published else None,
             "approval": self.awaited_by(state),
         }
@@ -203,7 +204,7 @@ class Sessions:
     def detail(self, stored: StoredSession, last: int | None) -> dict[str, Any]:
         session = stored.state.session
         turns = list(islice(self.turns_backwards(stored), last))
-        return session_views.summary(session, self.is_held(session)) | {
-            "transcript": [session_views.turn_json(turn, session.id) for turn in reversed(turns)],
+        return views.summary(session, self.is_held(session)) | {
+            "transcript": [views.turn_json(turn, session.id) for turn in reversed(turns)],
             "approval": self.awaited_by(stored.state),
         }

@@ -11,12 +11,12 @@ from sfg.catalog.findings import Report
 from sfg.catalog.layout import manifests_in
 from sfg.catalog.text import one_line
 from sfg.catalog.tree import UnreadableError
-from sfg.gitstore import signatures, statements
 from sfg.gitstore.answers import UnprovenError
 from sfg.gitstore.inbox_records import InboxEntry, OrderEntry, RequestEntry
 from sfg.gitstore.records import Home, Origin, Proof
 from sfg.gitstore.repository import Repository
-from sfg.gitstore.statements import Claims
+from sfg.gitstore.signing import signatures, statements
+from sfg.gitstore.signing.statements import Claims
 from sfg.gitstore.store import Store
 from sfg.gitstore.trees import CommitTree
 

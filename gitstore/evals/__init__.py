@@ -1,0 +1,1 @@
+"""Evals' runs: their records, and reading and writing them."""

@@ -1,0 +1,1 @@
+"""Keeping history small: folding runs into archives, and erasing them from every clone."""

@@ -1,0 +1,1 @@
+"""Agents' conversations: their records, and reading, writing, sharing and deleting them."""

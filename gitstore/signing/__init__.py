@@ -1,0 +1,1 @@
+"""Proving who wrote or decided something: seals on runs, and people's SSH signatures."""
