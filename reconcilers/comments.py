@@ -11,7 +11,7 @@ from sfg.gitstore.records import Gate
 GATE_MARK = "<!-- sfg gate "
 _POSTING = re.compile(rf"{GATE_MARK}(\S+) (\S+) (\w+) (open|closed) -->")
 _COMMAND = re.compile(r"\s*/sfg(?:\s+(.*))?", re.DOTALL | re.IGNORECASE)
-_GATE_NAME = re.compile(r"[\w.-]+/[\w~-]+-[0-9]+")
+_GATE_NAME = re.compile(r"[\w.-]+/[\w.~-]+-[0-9]+")
 _MAILED_QUOTE = re.compile(r"\nOn [^>]{1,200}(?:>[^>]{0,9})? ?wrote:\s*\n>.*", re.DOTALL)
 _VERBS = ("approve", "reject", "answer")
 _USAGE = "Write `/sfg approve`, `/sfg reject <note>` or `/sfg answer <text>`."
