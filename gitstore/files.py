@@ -4,7 +4,7 @@ import glob
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -110,6 +110,45 @@ def remove(path: Path) -> None:
         for child in path.iterdir():
             remove(child)
         path.rmdir()
+
+
+def reset(root: Path, folders: Collection[str], files: Mapping[str, bytes]) -> None:
+    """Make `root` hold those folders and files, and nothing else. No link is followed.
+
+    What is right already stays, since making and removing a folder can cost more than a command.
+    """
+    root.mkdir(exist_ok=True)
+    root.chmod(0o700)
+    missing, pending = {*folders, *files}, [""]
+    while pending:
+        inside = pending.pop()
+        with os.scandir(f"{root}/{inside}") as entries:
+            for entry in entries:
+                name = inside + entry.name
+                if name in folders and _is_usable(entry, stat.S_IFDIR | stat.S_IRWXU):
+                    pending.append(f"{name}/")
+                elif name not in files or not _holds(entry, files[name]):
+                    remove(Path(entry))
+                    continue
+                missing.remove(name)
+    for name in sorted(missing):
+        if name in files:
+            (root / name).write_bytes(files[name])
+        else:
+            (root / name).mkdir()
+
+
+def _is_usable(entry: os.DirEntry[str], kind_and_rights: int) -> bool:
+    mode = entry.stat(follow_symlinks=False).st_mode
+    return stat.S_IFMT(mode) | (mode & stat.S_IRWXU) == kind_and_rights
+
+
+def _holds(entry: os.DirEntry[str], content: bytes) -> bool:
+    return (
+        _is_usable(entry, stat.S_IFREG | stat.S_IRUSR | stat.S_IWUSR)
+        and entry.stat().st_size == len(content)
+        and Path(entry).read_bytes() == content
+    )
 
 
 def still_there(folder: Path, pattern: str) -> list[Path]:

@@ -10,7 +10,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from sfg.gitstore.files import remove
+from sfg.gitstore.files import reset
 from sfg.gitstore.redaction import Redactor
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.submodules import LFS_SETTINGS
@@ -22,6 +22,7 @@ _CARRIED = re.compile(
     r"|filter\..+\.(clean|smudge|process|required)"
     r"|remote\..+\.(url|fetch|promisor|partialclonefilter)|submodule\..+\.(url|active)"
 )
+_FOLDERS = ("info", "objects", "objects/info", "refs")
 _USER_INFO = re.compile(r"(?<=://)[^/]*@")
 
 
@@ -57,15 +58,9 @@ class StandIn:
 
     def furnish(self, folder: Path, commit: str, index: Path, objects: Path) -> None:
         """Make `folder` a git directory with that commit checked out."""
-        remove(folder)
-        for inner in (".", "objects", "objects/info", "info", "refs"):
-            (folder / inner).mkdir()
         own = {"HEAD": commit, "objects/info/alternates": objects}
-        for name, content in (
-            self._files | {k: os.fsencode(f"{v}\n") for k, v in own.items()}
-        ).items():
-            if content:
-                (folder / name).write_bytes(content)
+        files = self._files | {name: os.fsencode(f"{line}\n") for name, line in own.items()}
+        reset(folder, _FOLDERS, {name: content for name, content in files.items() if content})
         shutil.copy2(index, folder / "index")
 
 

@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -13,7 +14,7 @@ from sfg.catalog.manifest import Manifest
 from sfg.catalog.text import one_line
 from sfg.controller.engine import exposure
 from sfg.controller.engine.home import Desk
-from sfg.gitstore.files import remove
+from sfg.gitstore.files import remove, reset
 from sfg.gitstore.redaction import Redactor
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.standin import StandIn
@@ -29,9 +30,14 @@ _WHERE_TOOLS_WRITE = ("CARGO_HOME", "GOPATH", "XDG_CACHE_HOME", "XDG_CONFIG_HOME
 
 
 @cache
+def _program() -> str | None:
+    return shutil.which("bwrap")
+
+
+@cache
 def obstacle() -> str | None:
     """Why this machine has no sandbox, with the fix. None if it has one."""
-    if (program := shutil.which("bwrap")) is None:
+    if (program := _program()) is None:
         return "bubblewrap, which is for Linux, is not on PATH. Install the package `bubblewrap`."
     tried = subprocess.run([program, *_BASE, "/bin/sh", "-c", ":"], capture_output=True)
     if tried.returncode == 0:
@@ -67,7 +73,7 @@ class Sandbox:
         _clear_the_ways(layers)
         options += (word for mount, _ in layers for word in self._options(mount))
         offline = [] if self.network else ["--unshare-net"]
-        return [str(shutil.which("bwrap")), *options, *offline, "--chdir", str(cwd), "--", *argv]
+        return [str(_program()), *options, *offline, "--chdir", str(cwd), "--", *argv]
 
     def covering(self, files: Mapping[Path, Path]) -> "Sandbox":
         """With each of those files seen, read-only, with the content of another."""
@@ -100,17 +106,20 @@ def _layered(mounts: Iterable[Mount]) -> list[tuple[Mount, Mount]]:
     return layers
 
 
-def _clear_the_ways(layers: Iterable[tuple[Mount, Mount]]) -> None:
+def _ways(layers: Iterable[tuple[Mount, Mount]], own: Mount) -> set[str]:
+    """The paths in a folder of the stage's own that lead to the mounts on top of it."""
+    depth = len(own.at.parts)
+    ends = (mount.at.parts[depth:] for mount, beneath in layers if beneath is own)
+    return {way for end in ends for way in accumulate(end, os.path.join)}
+
+
+def _clear_the_ways(layers: Sequence[tuple[Mount, Mount]]) -> None:
     """bubblewrap follows links to where it mounts, and an earlier stage may have left one."""
-    ways = (
-        (str(beneath.source), *mount.at.parts[len(beneath.at.parts) :])
-        for mount, beneath in layers
-        if beneath.kind == "own"
-    )
-    # Outermost first, so that no link is looked through.
-    for steps in sorted({way[:end] for way in ways for end in range(2, len(way) + 1)}):
-        if (place := Path(*steps)).is_symlink():
-            remove(place)
+    for own in (mount for mount, _ in layers if mount.kind == "own"):
+        # Outermost first, so that no link is looked through.
+        for way in sorted(_ways(layers, own)):
+            if os.path.islink(place := f"{own.source}/{way}"):  # noqa: PTH114
+                remove(Path(place))
 
 
 class Sandboxes:
@@ -163,7 +172,11 @@ class Sandboxes:
             *_readable([self._desk.run_folder, worktree.modules]),
             *self._git(worktree, commit),
         ]
-        return Sandbox([mount for mount, _ in _layered(mounts)], network, blank, self._unset)
+        layers = _layered(mounts)
+        # Each attempt gets an empty /tmp. The folders that bubblewrap mounts on can stay.
+        for tmp in (mount for mount, _ in layers if mount.source == own[_TMP]):
+            reset(own[_TMP], _ways(layers, tmp), {})
+        return Sandbox([mount for mount, _ in layers], network, blank, self._unset)
 
     def _git(self, worktree: Worktree, commit: str) -> Iterator[Mount]:
         """Each has a source, since it must lie on top of what is visible there already."""
@@ -175,10 +188,8 @@ class Sandboxes:
             yield Mount(objects := folder / "objects", "read", common / "objects")
             yield Mount(common / "modules", "read", common / "modules")
         else:
-            # Writing over a file would make ext4 send it to the disk.
-            (config := folder / "config").unlink(missing_ok=True)
-            config.write_bytes(self._stand_in.config)
-            yield Mount(common / "config", "read", config)
+            reset(folder / "settings", (), {"config": self._stand_in.config})
+            yield Mount(common / "config", "read", folder / "settings/config")
         for file in self._stand_in.included:
             if file.is_relative_to(worktree.path) and not file.is_relative_to(common):
                 yield Mount(file, "read", file)

@@ -53,7 +53,8 @@ class Workspace:
         """For once the attempt's end is recorded."""
         (worktree.folder / _UNSAVED).unlink(missing_ok=True)
         empty(scratch_of(worktree))
-        remove(worktree.folder / "tmp")
+        if not reusable:
+            remove(worktree.folder / "tmp")
         if reusable and isinstance(worktree, Checkout):
             # If that fails, the checkout stays as it is, and the next attempt finds it dirty.
             with contextlib.suppress(SfgError):
