@@ -13,6 +13,7 @@ from pathlib import Path
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import one_line
+from sfg.gitstore.child import Child
 
 MINIMUM = (2, 38)
 _TIMEOUT_SECONDS = 3600
@@ -49,10 +50,10 @@ class Git:
         self._env = inherited | {"LANGUAGE": "C", "GIT_TERMINAL_PROMPT": "0", **(env or {})}
         self._prefix = ["git", *(a for s in (*_SETTINGS, *settings) for a in ("-c", s))]
 
-    def start(self, *args: str) -> "subprocess.Popen[bytes]":
+    def start(self, *args: str) -> Child:
         """Git in a session of its own: Ctrl-C must not cut a write short."""
         try:
-            return subprocess.Popen(
+            return Child(
                 [*self._prefix, *args],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -74,7 +75,7 @@ class Git:
 
     def _finish(
         self,
-        process: "subprocess.Popen[bytes]",
+        process: Child,
         verb: str,
         stdin: bytes = b"",
         ok: Sequence[int] = (0,),

@@ -12,6 +12,8 @@ from threading import Event
 
 import psutil
 
+from sfg.gitstore.child import Child
+
 TAG = "SFG_PROCESS_TAG"
 """In the environment of all of an attempt's processes. It finds those that left their session."""
 NOT_FOUND = 127
@@ -49,7 +51,7 @@ class Process:
         self.ending = False
         """True while the last of its output is read, when it can no longer be answered."""
         self._started, self._older = time.monotonic(), set(psutil.pids())
-        self._popen = subprocess.Popen(
+        self._popen = Child(
             argv,
             cwd=cwd,
             env=env,
