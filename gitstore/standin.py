@@ -22,13 +22,16 @@ _CARRIED = re.compile(
     r"|filter\..+\.(clean|smudge|process|required)"
     r"|remote\..+\.(url|fetch|promisor|partialclonefilter)|submodule\..+\.(url|active)"
 )
+_SHOWN = ("refs/heads", "refs/remotes", "refs/tags")
 _FOLDERS = ("info", "objects", "objects/info", "refs")
 _USER_INFO = re.compile(r"(?<=://)[^/]*@")
 
 
 class StandIn:
     def __init__(self, repo: Repository, redactor: Redactor) -> None:
-        fields = repo.git.fields("config", "--list", "--show-origin", "-z")
+        with repo.git.meanwhile("config", "--list", "--show-origin", "-z") as configured:
+            refs = repo.git.call("for-each-ref", "--format=%(objectname) %(refname)", *_SHOWN)[1]
+            fields = configured()
         listed = [line.partition("\n") for line in fields[1::2]]
         origins = {Path(origin.removeprefix("file:")) for origin in fields[::2]}
         self.included = {file.resolve() for file in origins if file.is_absolute()}
@@ -39,8 +42,6 @@ class StandIn:
         carried = (_setting(k, _USER_INFO.sub("", v)) for k, v in settings if _CARRIED.fullmatch(k))
         self.config = redactor.data(os.fsencode("[gc]\n\tauto = 0\n" + "".join(carried)))
 
-        shown = ("refs/heads", "refs/remotes", "refs/tags")
-        refs = repo.git.call("for-each-ref", "--format=%(objectname) %(refname)", *shown)[1]
         common = repo.common_dir
         lenders = os.fsdecode(_content(common / "objects/info/alternates")).splitlines()
         self.borrowed = [common, *((common / "objects" / line).resolve() for line in lenders)]

@@ -99,7 +99,8 @@ class Worktree:
 
     def begin_cleaning(self) -> None:
         """Get ahead with the next `move_to`, while the last attempt is being recorded."""
-        self._cleaning = self._git.start(*self._clean_command())
+        with contextlib.suppress(SfgError, OSError):  # Then `move_to` cleans, or says why not.
+            self._cleaning = self._git.start(*self._clean_command())
 
     def _finish_cleaning(self) -> bool:
         process, self._cleaning = self._cleaning, None

@@ -127,7 +127,6 @@ class AttemptRunner:
             if self.worktree.in_place and self._taken.snapshot != self._start.input:
                 self._log.line(f"[sfg] What changed in the checkout is in {self._taken.snapshot}")
             workspace.empty(self._shelf.own)
-            self.worktree.begin_cleaning()
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:

@@ -95,6 +95,8 @@ class LocalExecutor:
                 self._report(Ended(stage, number, work()))
             except Exception as error:
                 self._report(error)
+            if runner and runner.reusable:
+                runner.worktree.begin_cleaning()
 
         thread = threading.Thread(target=main, name=f"{self._desk.run_id}/{stage}")
         self._active[stage] = _Active(thread, line, runner)
@@ -114,7 +116,9 @@ class LocalExecutor:
                 active.line.permits.put(False)
 
     def recorded(self, ended: Ended) -> None:
-        if runner := self._active.pop(ended.stage).runner:
+        thread, _, runner = self._active.pop(ended.stage)
+        thread.join()
+        if runner:
             context = self._context
             context.workspace.release(runner.worktree, context.redactor, reusable=runner.reusable)
             self._desk.live_log(ended.stage, ended.attempt).unlink(missing_ok=True)
