@@ -21,7 +21,7 @@ from sfg.catalog.plan import Plan, Stage
 from sfg.catalog.reasons import Reason
 from sfg.controller.agents import briefing, paths, settings, wire
 from sfg.controller.agents.caller import Registry
-from sfg.controller.engine import processes, workspace
+from sfg.controller.engine import leftovers, processes, workspace
 from sfg.controller.engine.home import Desk, repository_home
 from sfg.controller.engine.host import AttemptError, Job
 from sfg.controller.engine.output import Log
@@ -206,4 +206,4 @@ def _fitted(manifest: Manifest, agent: Agent) -> Manifest:
 
 def clear_abandoned(repo: Repository) -> None:
     # Each session's id has a hyphen. `session.2` is a run's second generation.
-    desks.clear_abandoned(repo, f"{_DESKS}*-*")
+    leftovers.clear_desks(repo, f"{_DESKS}*-*")

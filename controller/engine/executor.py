@@ -6,12 +6,12 @@ from functools import partial
 from queue import SimpleQueue
 from typing import NamedTuple, Protocol
 
-from sfg.controller.engine import workspace
+from sfg.controller.engine import leftovers, workspace
 from sfg.controller.engine.attempt import AttemptRunner
 from sfg.controller.engine.host import Host
 from sfg.controller.engine.preparation import RunContext
 from sfg.controller.engine.processes import StoppedError
-from sfg.controller.engine.salvage import clear_abandoned, salvage
+from sfg.controller.engine.salvage import salvage
 from sfg.gitstore.records import StageRecord, Usage
 from sfg.reconcilers.messages import CallAsked, Ended, Event, Outcome, Permit, Spent, Start
 
@@ -130,4 +130,4 @@ class LocalExecutor:
         self._context.workspace.close()
         if all_recorded:
             workspace.clear(self._context.repo, self._desk)
-            clear_abandoned(self._context.repo, [self._desk.run_id])
+            leftovers.clear_runs(self._context.repo, [self._desk.run_id])

@@ -16,18 +16,15 @@ from sfg.controller.engine.driver import Driver, Room, check_conversations
 from sfg.controller.engine.executor import News
 from sfg.controller.engine.executors import Executors
 from sfg.controller.engine.fitness import Fitness
-from sfg.controller.engine.folding import fold
-from sfg.controller.engine.home import repository_home
 from sfg.controller.engine.host import Host
+from sfg.controller.engine.housekeeping import Housekeeping
 from sfg.controller.engine.intake import Intake
 from sfg.controller.engine.intents import Forge, Intent, Intents
 from sfg.controller.engine.observer import Observer
-from sfg.controller.engine.salvage import clear_abandoned
 from sfg.controller.engine.sealing import Doubts, missing_secret, vouched_for
 from sfg.controller.engine.slots import Slots
 from sfg.controller.engine.sync import Sync, syncing
 from sfg.gitstore.codec import UnreadableRecordError
-from sfg.gitstore.files import still_there
 from sfg.gitstore.holders import Holder
 from sfg.gitstore.objects import ObjectError
 from sfg.gitstore.records import RunRecord, Usage
@@ -43,7 +40,6 @@ from sfg.reconcilers.run import PATIENCE, wants_a_controller
 _BUSY_LOOK_SECONDS = 0.5
 # An idle `watch` is woken by the file system. The timer is for the events that get lost.
 _IDLE_LOOK_SECONDS = 5.0
-_FOLD_SECONDS = 60
 
 
 class Controller:
@@ -64,13 +60,13 @@ class Controller:
         self._intents = Intents(store, sync, self.intake, observer)
         self.doubts = Doubts(store)
         self._fitness = Fitness(store, sync, observer, labels)
+        self._housekeeping = Housekeeping(store, sync, self._runs_to_keep)
         self._news: SimpleQueue[News | None] = SimpleQueue()
         self._executors = Executors(store, host, self._news.put, observer.notice)
         self._drivers: dict[str, Driver] = {}
         self._unfit: set[str] = set()
         """Runs that are taken only to record what people have asked."""
         self._runs: dict[str, RunRecord] = {}
-        self._was_held: dict[str, bool] | None = None
         self._purged_today = Usage()
         self._only: str | None = None
         self._handed: list[Intent] = []
@@ -78,8 +74,6 @@ class Controller:
         self.branch = store.branch or self._repo.current_branch()
         self._limits = Concurrency.model_construct()
         self._next_look = 0.0
-        self._next_fold = time.monotonic() + _FOLD_SECONDS
-        self._wrote = self._folded = False
         self.forges: list[Forge] = []
         self.slots: Slots | None = None
         """The limit that it shares with other projects' controllers."""
@@ -203,7 +197,7 @@ class Controller:
         self._runs, unreadable = self._store.runs()
         for problem in unreadable.values() if self._only is None else ():
             self._observer.notice(problem)
-        self._clear_up()
+        self._housekeeping.clear_up(self._runs)
         ours = [run for run in self._runs.values() if self._only in (None, run.id)]
         handed, self._handed = self._handed, []
         shown = vouched_for(self._store, ours)
@@ -230,15 +224,6 @@ class Controller:
             self._next_look = time.monotonic() + _IDLE_LOOK_SECONDS
         if self._uses_remote:
             self._next_look = min(self._next_look, self.sync.next_due)
-
-    def _clear_up(self) -> None:
-        """Not only at the start: another clone may take over, end or fold what was left here."""
-        is_held = {run.id: run.lease is not None for run in self._runs.values()}
-        if is_held != self._was_held:
-            self._was_held = is_held
-            left = (folder.name for folder in still_there(repository_home(self._repo), "*/"))
-            runs = self._store.with_folded(self._runs, left)
-            clear_abandoned(self._repo, {r.id for r in runs.values() if r.lease is None}, runs)
 
     def _watched_tip(self) -> str | None:
         """One run can be driven where there is no watched branch. Taking requests in needs one."""
@@ -301,7 +286,7 @@ class Controller:
                 made_room = True
             else:
                 self._runs[driver.run.id] = driver.run
-                self._wrote |= driver.stored is not before
+                self._housekeeping.has_written |= driver.stored is not before
                 if self.stopping and driver.busy:
                     driver.executor.stop()
                 if driver.held:
@@ -360,17 +345,13 @@ class Controller:
             driver.tell(news.event)
 
     def _tidy(self) -> None:
-        """Fold old runs, also if there is never a lull. In one, let git pack: libgit2 does not."""
-        is_lull = not self._drivers and not self.stopping
-        if time.monotonic() >= self._next_fold or (is_lull and (self._wrote or not self._folded)):
-            self._next_fold, self._folded = time.monotonic() + _FOLD_SECONDS, True
-            commit = self._store.watched_tip_if_any(self.branch) or self._repo.head()
-            if len(self._runs) > (keep := self.intake.catalog(commit).manifest.keep_runs):
-                fold(self._store, self.sync, keep)
-        if self._wrote and not self._drivers:
-            self._wrote = False
-            with contextlib.suppress(SfgError):
-                self._repo.git.call("maintenance", "run", "--auto", "--quiet")
+        self._housekeeping.fold_if_due(self._runs, is_lull=not (self._drivers or self.stopping))
+        if not self._drivers:
+            self._housekeeping.pack()
+
+    def _runs_to_keep(self) -> int:
+        commit = self._store.watched_tip_if_any(self.branch) or self._repo.head()
+        return self.intake.catalog(commit).manifest.keep_runs
 
 
 @contextlib.contextmanager

@@ -1,20 +1,15 @@
 """After a crash: ending what a dead holder left running, and keeping what it had done."""
 
-from collections.abc import Container
-
 from sfg.catalog.errors import SfgError
 from sfg.catalog.reasons import Reason
 from sfg.controller.engine import processes, workspace
 from sfg.controller.engine.collection import Collection, commit_message, is_disk_full
-from sfg.controller.engine.home import Desk, repository_home
+from sfg.controller.engine.home import Desk
 from sfg.controller.engine.output import Excerpt
 from sfg.controller.engine.preparation import RunContext
-from sfg.gitstore import holders
-from sfg.gitstore.files import remove, still_there
 from sfg.gitstore.objects import Objects
 from sfg.gitstore.records import Attempt, StageRecord
-from sfg.gitstore.repository import Repository
-from sfg.gitstore.worktree import Worktree, vanished
+from sfg.gitstore.worktree import Worktree
 from sfg.reconcilers.messages import Outcome
 
 
@@ -61,18 +56,3 @@ def _take_code(
             raise
         if worktree.path.exists():
             taken.preserve(worktree)
-
-
-def clear_abandoned(repo: Repository, at_rest: Container[str], others: Container[str] = ()) -> None:
-    """End what dead controllers left running, and clear the runs that have nothing to salvage."""
-    home = repository_home(repo)
-    for path in still_there(home, "*/*/"):
-        desk = Desk(home, path.parent.name, path.name)
-        is_a_run = desk.run_id in at_rest or desk.run_id in others
-        if is_a_run and not holders.is_alive(repo, desk.holder):
-            processes.end_processes(desk.any_tag)
-            if desk.run_id in at_rest:
-                workspace.clear(repo, desk)
-    for entry in vanished(repo):
-        if (holder := workspace.holder_in(entry.name)) and not holders.is_alive(repo, holder):
-            remove(entry)

@@ -181,9 +181,9 @@ class Sync:
     def sweep(self, *, again: bool = False) -> None:
         """Drop what this clone has of the runs that are marked as purged or expired."""
         if run_ids := self.sweeper.sweep(again=again):
-            from sfg.controller.engine.scratch import clear_all
+            from sfg.controller.engine.leftovers import clear_erased
 
-            clear_all(self._store.repo, run_ids)
+            clear_erased(self._store.repo, run_ids)
 
     def fetch_archived(self, run_id: str) -> None:
         """A folded run's commits are fetched only when somebody asks for them."""

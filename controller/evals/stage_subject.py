@@ -8,7 +8,7 @@ from sfg.catalog import limits
 from sfg.catalog.datasets import Case
 from sfg.catalog.errors import SfgError
 from sfg.catalog.reasons import Reason
-from sfg.controller.engine import processes, workspace
+from sfg.controller.engine import leftovers, processes, workspace
 from sfg.controller.engine.attempt import AttemptRunner
 from sfg.controller.engine.home import Desk, repository_home
 from sfg.controller.engine.preparation import RunContext
@@ -113,4 +113,4 @@ class StageSubject:
 
 
 def clear_abandoned(repo: Repository) -> None:
-    desks.clear_abandoned(repo, _DESKS.format("*", "*"))
+    leftovers.clear_desks(repo, _DESKS.format("*", "*"))

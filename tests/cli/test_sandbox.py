@@ -134,6 +134,27 @@ def test_a_link_left_in_the_stages_home_does_not_steer_the_next_sandbox(project)
     assert [entry.name for entry in (project.scratch / "target").iterdir()] == ["keep"]
 
 
+@pytest.mark.parametrize(
+    "mess",
+    [
+        "git checkout -qb mine; echo x >> a; git stash -q; git tag v1; git config alias.x y",
+        'cd "$G"; sed -i s/auto/aut0/ config; rm HEAD; ln -s config HEAD; mkfifo refs/pipe',
+        'cd "$G"; rm -r info; ln -s /tmp info; rm HEAD; mkdir HEAD; chmod 0 refs config .',
+        "mkdir -p /tmp/lock/in; touch /tmp/.file $(dirname ~)/file || :; chmod 0 /tmp/lock /tmp",
+    ],
+)
+def test_what_a_stage_did_to_its_git_folder_and_to_tmp_is_gone_for_the_next(project, mess):
+    look = (
+        'G=$(git rev-parse --absolute-git-dir); { cat "$G/config" "$G/HEAD"; git status -sb; '
+        'find "$G" -printf "%y %P\\n" | sort; ls -A /tmp $(dirname ~); } > "$SFG_ARTIFACTS/seen"'
+    )
+    project.run(chain(f"{look}; {mess}", look), {"a": ""})
+    first, second = (project.sfg("show", "r", stage, "seen").stdout for stage in ("s1", "s2"))
+    assert "d objects/info" in first
+    assert second == first
+    project.assert_tidy()
+
+
 def test_the_controller_obeys_no_setting_that_a_stage_wrote(project):
     """A repository in a submodule's place, whose filter would run on any `git status` there."""
     ran = project.scratch / "ran"

@@ -24,7 +24,7 @@ from sfg.catalog.catalog import Catalog
 from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Manifest, Sync, Temporal
 from sfg.catalog.reasons import Reason
-from sfg.controller.engine import processes, programs, workspace
+from sfg.controller.engine import leftovers, processes, programs, workspace
 from sfg.controller.engine.attempt import AttemptRunner
 from sfg.controller.engine.environment import base_environment
 from sfg.controller.engine.home import Desk, repository_home
@@ -41,7 +41,6 @@ from sfg.controller.engine.temporal.workflow import (
     connect,
 )
 from sfg.gitstore import holders
-from sfg.gitstore.files import still_there
 from sfg.gitstore.objects import SFG
 from sfg.gitstore.records import Usage
 from sfg.gitstore.refs import Update
@@ -62,7 +61,7 @@ def serve(
     repo: Repository, settings: Temporal, queues: Sequence[str], slots: int, host: Host, say: Say
 ) -> None:
     """Until a signal. Then the attempts are stopped, and their work so far is handed back."""
-    _clear_after_dead_workers(repo)
+    leftovers.clear_desks(repo, "*", _home(repo))
     pool = ThreadPoolExecutor(slots * len(queues))
 
     @activity.defn(name=ACTIVITY)
@@ -97,14 +96,6 @@ def _home(repo: Repository) -> Path:
     """Apart from the controllers' folders, which may hold work that is still to be salvaged."""
     home = repository_home(repo)
     return home.with_name(f"{home.name}-worker")
-
-
-def _clear_after_dead_workers(repo: Repository) -> None:
-    for path in still_there(_home(repo), "*/*/"):
-        if not holders.is_alive(repo, path.name):
-            desk = Desk(_home(repo), path.parent.name, path.name)
-            processes.end_processes(desk.any_tag)
-            workspace.clear(repo, desk)
 
 
 class _Shift:
