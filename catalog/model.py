@@ -136,7 +136,7 @@ Amount = Annotated[float, Field(strict=True, ge=0)]
 Text = Annotated[str, AfterValidator(_not_blank)]
 Name = Annotated[str, matching(r"\w[\w.-]{0,79}", "a name of letters, digits, `-`, `_` or `.`")]
 RepoPath = Annotated[Text, AfterValidator(_inside)]
-_OneOrMany = BeforeValidator(listed, json_schema_input_type=str | list[str])
+_OneOrMany = BeforeValidator(listed)
 Texts = Annotated[tuple[Text, ...], _OneOrMany]
 RepoPaths = Annotated[tuple[RepoPath, ...], _OneOrMany]
 Globs = Annotated[tuple[Annotated[RepoPath, AfterValidator(_glob)], ...], _OneOrMany]

@@ -50,7 +50,7 @@ def overview(store: Store, *, with_archive: bool = False) -> Overview:
             store.repo.head()
         drifts, notices = remarks(store, live)
         if (committed := _committed(store)) is not None:
-            notices += [*strays.lines(committed), *unpushed_requests(store)]
+            notices += [*strays.lines(committed), *_unpushed(store)]
     records, unreadable = live
     if with_archive:
         archived = store.archived()
@@ -90,7 +90,13 @@ def _lack_of_state(store: Store, runs: dict[str, RunRecord]) -> Iterator[str]:
         )
 
 
-def unpushed_requests(store: Store) -> Iterator[str]:
+def requests_out_of_reach(store: Store) -> list[str]:
+    """Why a controller that has found nothing to do does not see a request that is here."""
+    with Strays(store.repo, store.watched_layout()) as strays:
+        return [*strays.ineffective(), *_unpushed(store)]
+
+
+def _unpushed(store: Store) -> Iterator[str]:
     repo, head, watched = store.repo, store.repo.ref("HEAD"), store.watched_tip_if_any()
     if not (store.remote and head and watched) or repo.contains(watched, head):
         return

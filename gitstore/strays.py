@@ -36,7 +36,11 @@ class Strays(ExitStack):
             )
 
     def lines(self, committed: Committed) -> Iterable[str]:
-        return chain(self._misnamed(committed), self._uncommitted(), self._misplaced())
+        return chain(self._misnamed(committed), self.ineffective())
+
+    def ineffective(self) -> Iterable[str]:
+        """Of the working tree's files."""
+        return chain(self._uncommitted(), self._misplaced())
 
     def _misnamed(self, committed: Committed) -> Iterator[str]:
         for path in committed.others:

@@ -90,7 +90,7 @@ def reconcile(
         shown = [*reversed(touched), *(run for run in waiting if run.id not in progress.touched)]
         say_json({"runs": [views.summarize(run, store.is_held(run)) for run in shown]})
     elif not (touched or has_talked or misfires or running.trouble or running.doubts.refused):
-        for notice in queries.unpushed_requests(store):
+        for notice in queries.requests_out_of_reach(store):
             warn(notice)
         say("Nothing to do." + " `sfg status --waiting` lists what needs a person." * bool(waiting))
     insist_on_remote(running)

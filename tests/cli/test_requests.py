@@ -107,7 +107,7 @@ def test_requests_that_will_not_start_are_pointed_out(project, counted):
         {"vendor/x.run.yaml": "pipeline: p", "runs/y.yaml": "pipeline: p", ".gitignore": "hid*"}
     )
     project.write({"runs/new.run.yaml": "pipeline: p", "runs/hidden.run.yaml": "pipeline: p"})
-    project.sfg("reconcile")
+    assert "runs/new.run.yaml has changes that are not committed" in project.sfg("reconcile").stderr
     said = project.sfg("status").stdout
     assert counted() == []
     assert "no effect: vendor/x.run.yaml" in said
