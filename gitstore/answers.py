@@ -171,7 +171,9 @@ def _one(kind: str, given: Any, note: str | None, gate: Gate | None) -> Answer:
         _check_is_plain(gate, word.lower(), choice)
     if kind == "free_text" or (kind == "escalation" and not choice):
         if len(word) > MOST_TEXT_CHARACTERS:
-            raise RefusedAnswerError(f"An answer can have {MOST_TEXT_CHARACTERS:,} characters.")
+            raise RefusedAnswerError(
+                f"An answer can have at most {MOST_TEXT_CHARACTERS:,} characters."
+            )
         return Answer(text=f"{word}\n\n{note}" if note else word)
     if choice:
         return Answer(choice=choice, text=note or None)

@@ -26,8 +26,7 @@ class Commits:
         return dict(zip(fields[1::2], fields[::2], strict=True))
 
     def changed(self, old: str, new: str) -> list[str]:
-        trees = map(self.objects.tree_id, (old, new))
-        return self._repo.git.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", *trees)
+        return code.changed_paths(self._repo, *map(self.objects.tree_id, (old, new)))
 
     def transplanted(self, old: str, new: str, onto: str) -> str | None:
         """The tree of `onto` with the change from `old` to `new`. None if they conflict."""

@@ -1,4 +1,4 @@
-"""Code commits: merging them without a working tree, and putting a result on its branch."""
+"""Code commits: merging and comparing them with no working tree, and publishing a result."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import printable
 from sfg.gitstore.files import still_there
+from sfg.gitstore.git import GitError
 from sfg.gitstore.records import Merged, RunRecord
 from sfg.gitstore.refs import LostRaceError, Refs, Update
 from sfg.gitstore.repository import Repository
@@ -32,6 +33,20 @@ def merge(repo: Repository, commits: Sequence[str], subject: str) -> Merged:
         conflicts |= dict.fromkeys(printable(path) for path in paths if path)
         merged = objects.write_commit(tree, heads[:count], subject, when)
     return Merged(commit=merged, conflicts=tuple(conflicts))
+
+
+def clean_merge(repo: Repository, ours: str, theirs: str) -> str | None:
+    """Its tree. None if they conflict, or have no history in common."""
+    try:
+        merged = merge(repo, [ours, theirs], "Try a merge")
+    except GitError:
+        return None
+    return None if merged.conflicts else repo.objects.tree_id(merged.commit)
+
+
+def changed_paths(repo: Repository, old: str, new: str) -> list[str]:
+    """Between two commits or trees. A renamed file has both its names."""
+    return repo.git.fields("diff-tree", "-r", "-z", "--name-only", "--end-of-options", old, new)
 
 
 def publish(repo: Repository, refs: Refs, run: RunRecord) -> Publication:

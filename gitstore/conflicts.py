@@ -24,7 +24,7 @@ def still_marked(
 
 def why_unsettled(repo: Repository, gate: Gate, commit: str) -> str | None:
     for side in gate.merging:
-        if repo.git.call("merge-base", "--is-ancestor", side, commit, ok=(0, 1))[0] != 0:
+        if not repo.contains(commit, side):
             return (
                 f"The commit {commit[:7]} leaves out {side[:7]}, one side of the merge. "
                 f"Start from `git switch --detach {gate.subject[:12]}`."

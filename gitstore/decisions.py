@@ -14,6 +14,7 @@ from sfg.catalog.names import slug
 from sfg.catalog.text import one_line
 from sfg.gitstore import answers, quorum
 from sfg.gitstore.answers import RefusedAnswerError, UnprovenError
+from sfg.gitstore.commits import first_commit
 from sfg.gitstore.conflicts import why_unsettled
 from sfg.gitstore.inbox_records import DecisionEntry
 from sfg.gitstore.intents import Committed
@@ -51,7 +52,7 @@ def claims_of(store: Store, stored: Stored, decision: DecisionEntry) -> Claims:
 
 def _occasion(store: Store, stored: Stored, decision: DecisionEntry) -> Claims:
     gate = answers.find_gate(stored.state, decision.gate)
-    return statements.at_gate(decision.run, approvers.first_commit(store, stored.tip), gate)
+    return statements.at_gate(decision.run, first_commit(store.objects, stored.tip), gate)
 
 
 class Counted(NamedTuple):

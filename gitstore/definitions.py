@@ -13,6 +13,7 @@ from sfg.catalog.agent_rules import SYNTAX, parse_agent
 from sfg.catalog.findings import Finding
 from sfg.catalog.text import listing, one_line, suggestion
 from sfg.catalog.tree import UnreadableError
+from sfg.gitstore.commits import commit_at
 from sfg.gitstore.objects import EXECUTABLE, FILE, LINK, Entry
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.trees import CommitTree, layout_at
@@ -176,15 +177,15 @@ class Definitions:
         return _Past(tuple(revisions), live, existed)
 
     def _revision(self, number: int, commit: str, agent: Agent) -> Revision:
-        made = self.repo.objects.commit(commit)
-        author = made.author.raw_name + b" <" + made.author.raw_email + b">"
+        objects = self.repo.objects
+        made = commit_at(objects, commit)
         return Revision(
             number,
             commit,
-            one_line(author.decode(errors="replace")),
-            datetime.fromtimestamp(made.commit_time, UTC),
+            one_line(str(made.author)),
+            datetime.fromtimestamp(objects.commit(commit).commit_time, UTC),
             self._source(commit, agent.id),
-            one_line(made.raw_message.decode(errors="replace").partition("\n")[0]),
+            one_line(made.subject),
             agent,
         )
 
@@ -196,5 +197,5 @@ class Definitions:
             if not (same := [parent for parent in known if objects.entry(parent, path) == entry]):
                 break
             commit = same[0]
-        stated = _SOURCE.findall(objects.commit(commit).raw_message.decode(errors="replace"))
+        stated = _SOURCE.findall(commit_at(objects, commit).message)
         return stated[-1] if stated else "file"

@@ -1,4 +1,4 @@
-"""Reading the index: the mark of a store, and all that is left of the runs that have no ref."""
+"""Reading the index: the runs that have no ref, and the marks of those that are erased."""
 
 import contextlib
 import zlib
@@ -113,7 +113,7 @@ class Index:
         return runs
 
     def settled(self) -> frozenset[str]:
-        """The marks of the files that the folded runs have used, which need no second reading."""
+        """The keys of the files that the folded runs have used, which need no second reading."""
         return self._settled_at(tip) if (tip := self.tip) else frozenset()
 
     def _read_settled(self, tip: str) -> frozenset[str]:
@@ -121,14 +121,14 @@ class Index:
         return frozenset(name for shard in shards for name in self._objects.names(shard.id))
 
 
-def request_mark(name: str, blob: str | None) -> str:
+def request_key(name: str, blob: str | None) -> str:
     return f"{name}.{blob}"
 
 
-def marks_of(run: RunRecord) -> list[str]:
-    """Its request and its decisions. A decision's mark is its blob."""
+def settled_keys(run: RunRecord) -> list[str]:
+    """Of the files that it has used: its request, and its decisions, whose keys are their blobs."""
     has_file = run.origin.blob is not None and run.state != "rejected"
-    request = request_mark(run.id.partition(".")[0], run.origin.blob)
+    request = request_key(run.id.partition(".")[0], run.origin.blob)
     return [*([request] if has_file else []), *run.decisions]
 
 
@@ -140,8 +140,8 @@ def erased_path(run_id: str) -> str:
     return f"erased/{_shard(run_id)}/{run_id}"
 
 
-def mark_path(mark: str) -> str:
-    return f"settled/{_shard(mark)}/{mark}"
+def settled_path(key: str) -> str:
+    return f"settled/{_shard(key)}/{key}"
 
 
 def _shard(name: str) -> str:

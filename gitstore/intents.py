@@ -10,7 +10,7 @@ from sfg.catalog import names
 from sfg.catalog.layout import Layout
 from sfg.catalog.text import printable
 from sfg.gitstore.git import Git, GitError
-from sfg.gitstore.index import Index, marks_of, request_mark
+from sfg.gitstore.index import Index, request_key, settled_keys
 from sfg.gitstore.records import Origin, RunRecord
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.trees import CommitTree, layout_at
@@ -23,7 +23,7 @@ _PEEK_SECONDS = 30
 
 
 class Committed:
-    """What one commit has under its request folders, but for what the indexes' runs have used."""
+    """What one commit has under its request folders, less the files that folded runs used."""
 
     def __init__(self, repo: Repository, commit: str, indexes: Sequence[Index]) -> None:
         self.commit = commit
@@ -47,13 +47,15 @@ class Committed:
         self, runs: Mapping[str, RunRecord], only: str | None = None
     ) -> "list[Submission]":
         """The requests that may have news. One that a run started from, unchanged, is not read."""
-        live = {mark for run in runs.values() if run.state != "cancelled" for mark in marks_of(run)}
+        live = {
+            key for run in runs.values() if run.state != "cancelled" for key in settled_keys(run)
+        }
         uses = Counter(self.names.values())
         return [
             self._submission(path)
             for path, name in self.names.items()
             if only in (None, name)
-            if uses[name] > 1 or request_mark(name, self.blobs[path]) not in live
+            if uses[name] > 1 or request_key(name, self.blobs[path]) not in live
         ]
 
     def _submission(self, path: str) -> "Submission":

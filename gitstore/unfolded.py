@@ -10,7 +10,7 @@ import msgspec
 
 from sfg.catalog import names
 from sfg.catalog.layout import Layout
-from sfg.gitstore.index import Index, request_mark
+from sfg.gitstore.index import Index, request_key
 from sfg.gitstore.repository import Repository
 
 Blobs = dict[str, str]
@@ -26,7 +26,7 @@ def request_name(path: str) -> str | None:
 
 
 class Unfolded:
-    """A controller leaves its answer in a file, which holds for the same folders and indexes."""
+    """The list is cached in a file, for as long as the request folders and indexes are the same."""
 
     def __init__(
         self, repo: Repository, commit: str, layout: Layout, indexes: Sequence[Index]
@@ -47,7 +47,7 @@ class Unfolded:
         return None
 
     def note(self) -> None:
-        """A reader that meets half a file only takes the long way."""
+        """Write the cache. A reader that meets half of it only makes the list anew."""
         if self._is_worth_noting:
             self._is_worth_noting = False
             with contextlib.suppress(OSError, ValueError):
@@ -70,6 +70,6 @@ def _list(repo: Repository, commit: str, layout: Layout, indexes: Sequence[Index
         if (name := named[path]) is None:
             return blobs[path] in settled and names.kind_of(path) == "decision"
         # Of two files with one name, neither is ever settled.
-        return uses[name] == 1 and request_mark(name, blobs[path]) in settled
+        return uses[name] == 1 and request_key(name, blobs[path]) in settled
 
     return {path: blob for path, blob in blobs.items() if not is_settled(path)}

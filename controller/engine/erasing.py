@@ -10,6 +10,7 @@ from sfg.catalog.errors import SfgError
 from sfg.controller.engine.folding import local_index
 from sfg.controller.engine.personal import sealing_keys
 from sfg.controller.engine.sync import MOST_RACES, Sync
+from sfg.gitstore.commits import oldest_commit
 from sfg.gitstore.index import HEADER, Index, erased_path
 from sfg.gitstore.index_records import Loss, Mark
 from sfg.gitstore.objects import Entry
@@ -109,13 +110,13 @@ def _mark(store: Store, run: RunRecord, loss: Loss, before: Mark | None, now: da
     objects, tip, ref = store.objects, store.tip(run.id), store.log_ref(run.id)
     folded = (index.get(run.id) for index in (store.own_index, store.index))
     logs = [store.repo.ref(ref), store.on_remote(ref), *(entry.logs for entry in folded if entry)]
-    roots = {erased.first_commit(objects, each) for each in logs if each and each in objects}
+    roots = {oldest_commit(objects, each) for each in logs if each and each in objects}
     first = before.first if before else None
     return Mark(
         run=run.id,
         loss=loss,
         at=now,
-        first=erased.first_commit(objects, tip) if tip and tip in objects else first,
+        first=oldest_commit(objects, tip) if tip and tip in objects else first,
         logs=tuple(sorted({*roots, *(before.logs if before else ())})),
         ended_at=run.ended_at or run.created_at,
     )

@@ -20,8 +20,10 @@ from sfg.controller.github import delivery, reports
 from sfg.controller.github.client import Client
 from sfg.controller.github.resources import Pull
 from sfg.gitstore import code
+from sfg.gitstore.commits import commits
 from sfg.gitstore.git import GitError
-from sfg.gitstore.provenance.results import Results, claimed_by, commits
+from sfg.gitstore.provenance.results import Results
+from sfg.gitstore.provenance.trailers import claimed_by
 from sfg.gitstore.provenance.verdict import Verdict, Verifier
 from sfg.gitstore.store import Store
 

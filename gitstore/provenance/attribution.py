@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import asdict
 
-from sfg.gitstore.provenance.results import claims, commit_at
+from sfg.gitstore.commits import commit_at
+from sfg.gitstore.objects import Objects
+from sfg.gitstore.provenance.trailers import claims
 from sfg.gitstore.records import Attempt, RunState
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.signing.signoffs import Signoff
@@ -30,18 +32,21 @@ def makers(repo: Repository, state: RunState) -> dict[str, tuple[str, Attempt]]:
     found: dict[str, tuple[str, Attempt]] = {}
     for stage in state.stages.values():
         for attempt in stage.attempts:
-            made, at = [], attempt.snapshot
-            while at and at != attempt.input and at in repo.objects:
-                commit = commit_at(repo, at)
-                made.append(at)
-                at = (
-                    commit.parents[0]
-                    if len(commit.parents) == 1 and claims(commit.message)
-                    else None
-                )
-            for own in made if at else ():
-                found.setdefault(own, (stage.id, attempt))
+            for commit in _commits_of(repo.objects, attempt):
+                found.setdefault(commit, (stage.id, attempt))
     return found
+
+
+def _commits_of(objects: Objects, attempt: Attempt) -> list[str]:
+    """From its snapshot back to its input. Empty if one on the way is a merge, or not sfg's."""
+    made, at = [], attempt.snapshot
+    while at and at != attempt.input and at in objects:
+        commit = commit_at(objects, at)
+        if len(commit.parents) != 1 or not claims(commit.message):
+            return []
+        made.append(at)
+        at = commit.parents[0]
+    return made
 
 
 def words(state: RunState, signoffs: Iterable[Signoff]) -> Iterator[Word]:

@@ -14,8 +14,10 @@ from msgspec.structs import replace
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import listing
+from sfg.gitstore.commits import commit_at
 from sfg.gitstore.provenance import attribution
-from sfg.gitstore.provenance.results import Results, claimed_by, claims, commit_at
+from sfg.gitstore.provenance.results import Results
+from sfg.gitstore.provenance.trailers import claimed_by, claims
 from sfg.gitstore.records import Attempt, RunRecord, Source
 from sfg.gitstore.signing.audit import distrust
 from sfg.gitstore.signing.seal import Keys
@@ -98,7 +100,7 @@ class Blame:
         if whose := self._cut_off(commit) or self._own(commit):
             return dict.fromkeys(lines, whose)
         found, troubles = dict[int, Authorship](), list[str]()
-        if named := claimed_by([commit_at(self._repo, commit)]):
+        if named := claimed_by([commit_at(self._repo.objects, commit)]):
             for original in self._claimed(commit, troubles):
                 found = dict(self._copied(original, commit, path, lines, "trailer")) | found
                 if found.keys() >= set(lines):
@@ -135,7 +137,7 @@ class Blame:
 
     def _claimed(self, commit: str, troubles: list[str]) -> Iterator[str]:
         """What its trailers say that it copies, the latest work first."""
-        said, snapshots, results = claims(commit_at(self._repo, commit).message), [], []
+        said, snapshots, results = claims(commit_at(self._repo.objects, commit).message), [], []
         for name in dict.fromkeys(claim.run for claim in said):
             try:
                 makers = self._makers(name)
@@ -172,7 +174,7 @@ class Blame:
         return Authorship(commit=commit, unknown="shallow", message=message)
 
     def _unknown(self, commit: str, named: list[str], troubles: list[str]) -> Authorship:
-        made = self._repo.objects.commit(commit)
+        made = commit_at(self._repo.objects, commit)
         why: Why = "unconfirmed" if troubles else "edited" if named else "no_run"
         if troubles:
             message = (
@@ -196,7 +198,7 @@ class Blame:
 
     def _find_own(self, commit: str) -> Authorship | None:
         """If a record has this very commit: that of the run that it names, or of a fork."""
-        named = claimed_by([commit_at(self._repo, commit)])
+        named = claimed_by([commit_at(self._repo.objects, commit)])
         if len(named) != 1 or (stored := self._carrier(named[0], commit)) is None:
             return None
         run_id = stored.state.run.id
@@ -229,7 +231,7 @@ class Blame:
         """Whether its last commit is here, or a copy of it; and whether it has one at all."""
         if run.result is None:
             return False, False
-        last = claims(commit_at(self._repo, run.result).message)[:1]
+        last = claims(commit_at(self._repo.objects, run.result).message)[:1]
         words = [f"--grep=Sfg-{w}$" for c in last for w in (f"Run: {c.run}", f"Stage: {c.stage}")]
         is_copied = words and self._repo.git.text("rev-list", "-1", "--all-match", *words, "HEAD")
         return bool(is_copied) or self._repo.contains("HEAD", run.result), True

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from sfg.gitstore import code
-from sfg.gitstore.git import GitError
-from sfg.gitstore.provenance.results import Commit, claims, commits
+from sfg.gitstore.commits import Commit, commits
+from sfg.gitstore.provenance.trailers import claims
 from sfg.gitstore.repository import Repository
 
 _RECENT = 20
@@ -47,7 +47,9 @@ class Landing:
     def merged_onto(self, result: str) -> str | None:
         """The commit of the branch whose clean merge with the result gives this very tree."""
         fresh = (c for c in self._starts(result) if self._objects.tree_id(c) != self.tree)
-        return next((c for c in fresh if clean_merge(self._repo, c, result) == self.tree), None)
+        return next(
+            (c for c in fresh if code.clean_merge(self._repo, c, result) == self.tree), None
+        )
 
     def _starts(self, result: str) -> Iterator[str]:
         if self.is_on_branch:
@@ -61,16 +63,3 @@ class Landing:
         if self.is_on_branch and parents[:-1] == [result]:
             # The branch was merged into the result, and then moved forward to that.
             yield parents[-1]
-
-
-def clean_merge(repo: Repository, ours: str, theirs: str) -> str | None:
-    """Its tree. None if they conflict, or have no history in common."""
-    try:
-        merged = code.merge(repo, [ours, theirs], "Try a merge")
-    except GitError:
-        return None
-    return None if merged.conflicts else repo.objects.tree_id(merged.commit)
-
-
-def differing(repo: Repository, old: str, new: str) -> list[str]:
-    return repo.git.fields("diff-tree", "-r", "-z", "--name-only", old, new)

@@ -3,23 +3,20 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from hashlib import sha256
 from typing import NamedTuple
 
 from sfg.catalog.errors import SfgError
-from sfg.catalog.names import RUN_ID
 from sfg.catalog.text import count, one_line
+from sfg.gitstore.commits import Commit, commits
+from sfg.gitstore.provenance.trailers import claimed_by
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store, Stored
+from sfg.gitstore.views import fork_of
 
-# A squash indents the messages that it quotes.
-_TRAILERS = re.compile(
-    rf"(?m)^[ \t]*Sfg-Run: (?P<run>{RUN_ID.pattern})\s*?$"
-    r"(?:\s+Sfg-Stage: (?P<stage>\S+)\s+Sfg-Attempt: (?P<attempt>[0-9]{1,9}))?"
-)
 _TREES = re.compile(r"(?m)^([0-9a-f]{40}) ([0-9a-f]{40})\n")
 # What a rebase changes in a patch. A binary file is known by its ids, so those stay.
 _PLACES = re.compile(r"(?m)^@@ .*\n|^index .*\n(?=--- )")
@@ -29,44 +26,10 @@ _ByFiles = dict[frozenset[str], list[Span]]
 _MOST_ROUNDS = 20
 
 
-class Claim(NamedTuple):
-    """What a trailer says. Anyone can write one."""
-
-    run: str
-    stage: str | None
-    attempt: int
-
-
-class Commit(NamedTuple):
-    id: str
-    parents: list[str]
-    message: str
-
-
 class Contents(NamedTuple):
     runs: list[RunRecord]
     others: list[Commit]
     """Those that no run accounts for. Both lists have the oldest first."""
-
-
-def claims(message: str) -> list[Claim]:
-    found = _TRAILERS.finditer(message)
-    return [Claim(each["run"], each["stage"], int(each["attempt"] or 0)) for each in found]
-
-
-def commit_at(repo: Repository, commit: str) -> Commit:
-    message = repo.objects.commit(commit).raw_message.decode(errors="replace")
-    return Commit(commit, repo.objects.parents(commit), message)
-
-
-def commits(repo: Repository, *revisions: str) -> list[Commit]:
-    """Those that `git rev-list` gives, the newest first."""
-    listed = repo.git.text("rev-list", "--topo-order", *revisions, "--")
-    return [commit_at(repo, commit) for commit in listed.split()]
-
-
-def claimed_by(found: Iterable[Commit]) -> list[str]:
-    return list(dict.fromkeys(claim.run for commit in found for claim in claims(commit.message)))
 
 
 class Results:
@@ -100,7 +63,7 @@ class Results:
         """And their forks, the oldest first."""
         family, found = {run_id}, []
         for run in self.known.values():
-            if isinstance(fork := (run.request or {}).get("fork"), dict) and fork["run"] in family:
+            if (fork := fork_of(run)) and fork["run"] in family:
                 family.add(run.id)
                 found.append(run)
         return found
@@ -158,7 +121,7 @@ class Results:
         return self.by_result[self._wholes[best][-1][1]][0] if best else None
 
     def _same(self, span: Span, others: _ByFiles) -> list[str]:
-        """Where those end that have its patch. Only such as touch the same files are read."""
+        """The last commit of each span with the same patch. Only those of its files are read."""
         if not others:
             return []
         [files] = self._by_files([span])
@@ -185,7 +148,7 @@ class Results:
 
 
 def contents(store: Store, typed: str) -> Contents:
-    """`typed` is `A..B`, or `A` for all since then."""
+    """The runs and the other commits in a range: `A..B`, or `A` for all since then."""
     repo, results, found, others = store.repo, Results(store), dict[str, RunRecord](), []
     start, _, end = typed.replace("...", "..").partition("..")
     start, end = (_commit(repo, name or "HEAD") for name in (start, end))

@@ -9,9 +9,12 @@ from msgspec.structs import asdict, replace
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import listing
 from sfg.gitstore import code
+from sfg.gitstore.commits import commit_at
+from sfg.gitstore.objects import Objects
 from sfg.gitstore.provenance import attribution
-from sfg.gitstore.provenance.landing import Landing, clean_merge, differing
-from sfg.gitstore.provenance.results import Results, claimed_by, commit_at
+from sfg.gitstore.provenance.landing import Landing
+from sfg.gitstore.provenance.results import Results
+from sfg.gitstore.provenance.trailers import claimed_by
 from sfg.gitstore.records import Attempt, RunRecord, RunState
 from sfg.gitstore.signing.audit import audit, distrust
 from sfg.gitstore.signing.seal import Keys
@@ -126,15 +129,22 @@ class Verifier:
 
     def _differences(self, landing: Landing, result: str) -> list[str]:
         """From the result as it should have arrived."""
-        merged = landing.onto and clean_merge(self._repo, landing.onto, result)
-        return differing(self._repo, merged or self._repo.objects.tree_id(result), landing.tree)
+        merged = landing.onto and code.clean_merge(self._repo, landing.onto, result)
+        return code.changed_paths(
+            self._repo, merged or self._repo.objects.tree_id(result), landing.tree
+        )
 
     def _account(self, stored: Stored, branch: str | None, later: tuple[str, ...]) -> Account:
-        """`branch` is the watched one, before the result reached it."""
+        """`branch` is the watched one, before the result reached it.
+
+        `later` has this run and those that build on it, so that none is its own earlier round.
+        """
         state, run, result = stored.state, stored.state.run, str(stored.state.run.result)
         found = audit(self._store, run.id, self._keys, require_signed=self._require_signed)
         decisions = [
-            Decision(**asdict(word), changed_since=differing(self._repo, word.subject, result))
+            Decision(
+                **asdict(word), changed_since=code.changed_paths(self._repo, word.subject, result)
+            )
             for word in attribution.words(state, found.decisions)
             if word.subject in self._repo.objects
         ]
@@ -148,7 +158,7 @@ class Verifier:
             for c in checks
             if c.state != "passed"
         )
-        if any(commit_at(self._repo, c).message.strip() == UNCOMMITTED for c in _grounds(run)):
+        if _is_dirty(self._repo.objects, run):
             problems.append("It ran on uncommitted changes (--dirty). Commit them, and run again.")
         else:
             problems += self._smuggled(state, branch, later, rounds)
@@ -197,7 +207,7 @@ class Verifier:
         """Also if it came as a squash, and so has nothing more to bring."""
         if branch is None or self._repo.contains(branch, commit):
             return branch is not None
-        return clean_merge(self._repo, branch, commit) == self._repo.objects.tree_id(branch)
+        return code.clean_merge(self._repo, branch, commit) == self._repo.objects.tree_id(branch)
 
     def _smuggled(
         self, state: RunState, branch: str | None, later: tuple[str, ...], rounds: list[Account]
@@ -221,8 +231,8 @@ class Verifier:
             elif earlier:
                 yield f"It builds on {earlier.run}, which does not verify. {earlier.problems[0]}"
             else:
-                made = repo.objects.commit(commit)
-                subject = commit_at(repo, commit).message.partition("\n")[0][:60]
+                made = commit_at(repo.objects, commit)
+                subject = made.subject[:60]
                 yield (
                     f'It builds on {commit[:7]} ("{subject}", by {made.author.name}), which is '
                     "neither on the watched branch nor a run's result. Merge that by itself first."
@@ -273,8 +283,9 @@ def _sends_back(attempt: Attempt) -> bool:
     return has_run and loop is not None and loop.action == "send_back"
 
 
-def _grounds(run: RunRecord) -> set[str]:
-    return {run.catalog_commit, run.base or run.catalog_commit}
+def _is_dirty(objects: Objects, run: RunRecord) -> bool:
+    began_on = {run.catalog_commit, run.base or run.catalog_commit}
+    return any(commit_at(objects, commit).message.strip() == UNCOMMITTED for commit in began_on)
 
 
 def _own_commits(results: Results, state: RunState) -> dict[str, tuple[str, ...]]:

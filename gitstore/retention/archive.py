@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from sfg.catalog.text import count
 from sfg.gitstore.codec import decode, encode, encode_over
-from sfg.gitstore.index import HEADER, Index, entry_path, erased_path, mark_path, marks_of
+from sfg.gitstore.index import HEADER, Index, entry_path, erased_path, settled_keys, settled_path
 from sfg.gitstore.index_records import Folded, IndexHeader
 from sfg.gitstore.objects import Entry, Objects
 from sfg.gitstore.refs import Update
@@ -28,7 +28,7 @@ def entry_files(entries: Iterable[Folded]) -> dict[str, Entry | bytes]:
     files: dict[str, Entry | bytes] = {}
     for entry in entries:
         files[entry_path(entry.run.id)] = encode(entry)
-        files |= dict.fromkeys(map(mark_path, marks_of(entry.run)), b"")
+        files |= dict.fromkeys(map(settled_path, settled_keys(entry.run)), b"")
     return files
 
 

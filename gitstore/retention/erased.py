@@ -7,9 +7,9 @@ from typing import get_args
 from sfg.catalog.errors import NotFoundError
 from sfg.catalog.reasons import Reason
 from sfg.gitstore.codec import UnreadableRecordError
+from sfg.gitstore.commits import oldest_commit
 from sfg.gitstore.index import Index
 from sfg.gitstore.index_records import Loss, Mark
-from sfg.gitstore.objects import Objects
 from sfg.gitstore.records import Attempt, Home, RunRecord, Usage
 from sfg.gitstore.store import Store
 from sfg.gitstore.views import day_of
@@ -76,7 +76,7 @@ def mark_of(store: Store, run_id: str) -> Mark | None:
 
 
 def _is_about(store: Store, mark: Mark, home: Home) -> bool:
-    """So whoever can push cannot erase a run that has never left this clone."""
+    """Whether it means this clone's run. Whoever can push must not erase one that never left."""
     try:
         run, tip = store.record(mark.run), store.tip(mark.run)
     except UnreadableRecordError:
@@ -85,10 +85,4 @@ def _is_about(store: Store, mark: Mark, home: Home) -> bool:
         return True
     if tip is None or tip not in store.objects:
         return home == "remote" and store.own_index.get(mark.run) is None
-    return first_commit(store.objects, tip) == mark.first
-
-
-def first_commit(objects: Objects, tip: str) -> str:
-    while (parents := objects.parents(tip)) and parents[0] in objects:
-        tip = parents[0]
-    return tip
+    return oldest_commit(store.objects, tip) == mark.first

@@ -1,4 +1,4 @@
-"""Where sfg's refs must point for the marked runs' content to be out of reach. No ref moves."""
+"""Where sfg's refs must move to put erased runs out of reach. `sweeping` moves them."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -11,12 +11,13 @@ from msgspec.structs import replace
 
 from sfg.catalog.reasons import Reason
 from sfg.gitstore.codec import UnreadableRecordError, decode, encode
+from sfg.gitstore.commits import commit_at, oldest_commit
 from sfg.gitstore.index import HEADER, Index, entry_path
 from sfg.gitstore.index_records import GONE, Folded, Mark
 from sfg.gitstore.objects import Entry, ObjectError
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.retention import archive
-from sfg.gitstore.retention.erased import first_commit, is_summary
+from sfg.gitstore.retention.erased import is_summary
 from sfg.gitstore.store import Store
 from sfg.gitstore.views import day_of
 
@@ -70,11 +71,12 @@ class Eraser:
         self.dropped: list[Dropped] = []
 
     def moves(self, prefix: str, refs: Mapping[str, str]) -> dict[str, str | None]:
-        """`refs` are named as they would be under sfg's prefix, and stand under this one."""
+        """The new tips, by full name. `refs` has names such as `runs/<id>`, below `prefix`."""
         found = ((name, tip, self.target(name, tip)) for name, tip in refs.items())
         return {prefix + name: new for name, tip, new in found if new != tip}
 
     def target(self, name: str, tip: str) -> str | None:
+        """Where that ref must point. None if it must go."""
         if not self._marks:
             return tip
         folder, _, rest = name.removeprefix("local/").partition("/")
@@ -104,7 +106,7 @@ class Eraser:
 
     def _predates(self, logs: str, mark: Mark) -> bool:
         """By their time too, since only the clone that made them may know of these logs."""
-        root = first_commit(self._objects, logs)
+        root = oldest_commit(self._objects, logs)
         began = datetime.fromtimestamp(self._objects.commit(root).commit_time, UTC)
         return root in mark.logs or mark.covers(began)
 
@@ -112,8 +114,8 @@ class Eraser:
         """Commit for commit, so that every clone comes to the same history."""
         made: dict[str, str | None] = {}
         for commit, earlier, pins in archive.chain(self._objects, tip):
-            old = self._objects.commit(commit)
-            subject, named = old.message.removesuffix("\n"), archive.owner_in(old.message)
+            old, message = self._objects.commit(commit), commit_at(self._objects, commit).message
+            subject, named = message.removesuffix("\n"), archive.owner_in(message)
             kept = [p for p in pins if not self._drops(folder, self._mark_on(p, folder, named), p)]
             parents = [*dict.fromkeys(filter(None, map(made.get, earlier))), *kept]
             if parents == [*earlier, *pins]:
@@ -128,7 +130,7 @@ class Eraser:
     def _mark_on(self, pin: str, folder: str, named: str | None) -> Mark | None:
         if named or folder == "runs":
             return self._marks.get(named or self._named(pin, "run.json").id)
-        mark = self._by_logs.get(first_commit(self._objects, pin))
+        mark = self._by_logs.get(oldest_commit(self._objects, pin))
         return mark if mark and pin not in self._logs_of_others else None
 
     @cached_property
@@ -138,7 +140,7 @@ class Eraser:
         for mark in self._marks.values():
             entry = self._store.own_index.get(mark.run)
             if entry and entry.logs and (mark.is_whole or self._predates(entry.logs, mark)):
-                found[first_commit(self._objects, entry.logs)] = mark
+                found[oldest_commit(self._objects, entry.logs)] = mark
         return found
 
     @cached_property

@@ -51,7 +51,7 @@ class Sweeper:
         store = self._store
         local, shared = erased.indexes(store, "local"), erased.indexes(store, "remote")
         ids = [index.marks_id for index in (*local, *shared)]
-        if not any(ids) or (not again and self._stamp.is_file() and self._was(ids)):
+        if not any(ids) or (not again and self._has_swept(ids)):
             return []
         theirs = erased.marks_in(shared)
         found = (erased.mark_of(store, name) for name in erased.marks_in(local) | theirs)
@@ -73,8 +73,8 @@ class Sweeper:
             self._stamp.write_text(str(ids))
         return [name for name, mark in due.items() if mark.is_whole and name not in doubted]
 
-    def _was(self, ids: list[str | None]) -> bool:
-        return self._stamp.read_bytes() == str(ids).encode()
+    def _has_swept(self, ids: list[str | None]) -> bool:
+        return self._stamp.is_file() and self._stamp.read_bytes() == str(ids).encode()
 
     def _is_in_use(self, mark: Mark) -> bool:
         """A holder first records what it has, and a retry may go on with a conversation."""
@@ -103,7 +103,7 @@ class Sweeper:
         return own.moves(store.prefix, refs) | common.moves(store.prefix, shared)
 
     def _copies(self, common: Eraser) -> Moves:
-        """Of the remote's refs, but for those that each fetch renews. They come again if needed."""
+        """Deletes the copies of the remote's refs that no fetch renews. They return on demand."""
         store, folder = self._store, f"{self._store.mirror}archive/"
         stale = [
             *common.moves(store.mirror, _within("archive/", self._repo.refs(folder))),
@@ -123,7 +123,7 @@ class Sweeper:
         return dict.fromkeys(UNPUSHED + name for name in gone)
 
     def _forget_reflogs(self) -> None:
-        """A deleted ref's goes with it. That of an index or an archive names the old history."""
+        """An index's or an archive's reflog would keep the history from before its rewrite."""
         logs = self._repo.common_dir / "logs"
         folders = (logs / f for f in (self._store.prefix, self._store.mirror, self._tracking))
         files = (f for folder in folders for f in still_there(folder, "**/*") if f.is_file())

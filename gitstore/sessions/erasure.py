@@ -113,10 +113,15 @@ def _own_objects(git: Git, objects: Objects, wanted: Collection[str]) -> list[st
 
 
 def _claim(objects: Objects, tree: str, unseen: set[str]) -> Iterator[str]:
-    """Take a tree's objects out of `unseen`. `session.json`, which leads to the rest, is late."""
+    """Take a tree's objects out of `unseen`, in the order in which to delete them.
+
+    `session.json` comes last, since after a crash it is all that tells whose the rest is.
+    """
     if tree in unseen:
         unseen.remove(tree)
-        for entry in reversed(objects.children(tree).values()):
+        children = objects.children(tree)
+        for name in sorted(children, key=lambda name: name == "session.json"):
+            entry = children[name]
             if entry.mode == TREE:
                 yield from _claim(objects, entry.id, unseen)
             elif entry.mode != SUBMODULE and entry.id in unseen:

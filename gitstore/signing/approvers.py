@@ -12,6 +12,7 @@ from sfg.catalog.layout import manifests_in
 from sfg.catalog.text import one_line
 from sfg.catalog.tree import UnreadableError
 from sfg.gitstore.answers import UnprovenError
+from sfg.gitstore.commits import first_commit
 from sfg.gitstore.inbox_records import InboxEntry, OrderEntry, RequestEntry
 from sfg.gitstore.records import Home, Origin, Proof
 from sfg.gitstore.repository import Repository
@@ -38,12 +39,12 @@ class Roster(NamedTuple):
     logins: tuple[str, ...]
 
     def names_of(self, name: str) -> tuple[str, ...]:
-        """Names that share a key are one person's."""
+        """All of the person's. Names on one line of the signers file are one person's."""
         from sfg.catalog.approvers import signers_in
 
         names = {name.lower(): None}
         own = [signer for signer in signers_in(self.signers) if not signer.is_authority]
-        for _ in own:
+        for _ in own:  # Often enough to follow any chain of lines with a name in common.
             for signer in (signer for signer in own if names.keys() & signer.names):
                 names |= dict.fromkeys(signer.names)
         return tuple(names)
@@ -79,7 +80,7 @@ def _now() -> datetime:
 
 
 def roster(store: Store, run_id: str | None = None) -> Roster | None:
-    """None where nobody has to prove anything. A typo must not make it so."""
+    """None where nobody has to prove anything. A broken list raises `NoRosterError` instead."""
     layout, run = store.watched_layout(), store.record(run_id) if run_id else None
     began = run.catalog_commit if run and run.base and run.catalog_commit in store.objects else None
     if not (layout.has_approvers or (began and store.layout_at(began).has_approvers)):
@@ -110,13 +111,6 @@ def roster_at(repo: Repository, commit: str) -> Roster | None:
     except UnreadableError as error:
         raise NoRosterError(f"On the watched branch, {listed.signers}: {error}") from None
     return Roster(commit, listed.signers, signers, listed.logins)
-
-
-def first_commit(store: Store, tip: str) -> str:
-    """What tells a run from every other, even one of the same name."""
-    while parents := store.objects.parents(tip):
-        tip = parents[0]
-    return tip
 
 
 def intact(signature: str | None, wanted: Claims) -> str:
@@ -157,7 +151,7 @@ def claims_of(store: Store, entry: RequestEntry | OrderEntry) -> list[Claims]:
     else:
         tip, state = store.load(entry.run)
         asked = state.run.origin.commit if state.run.origin.route == "inbox" else None
-        anchors = [first_commit(store, tip), asked]
+        anchors = [first_commit(store.objects, tip), asked]
     return [statements.of_order(entry, anchor) for anchor in anchors if anchor]
 
 
@@ -180,7 +174,7 @@ def prove(store: Store, entry: RequestEntry | OrderEntry, by: Origin, home: Home
 
 
 def _is_of_this_project(store: Store, entry: RequestEntry, listed: Roster) -> bool:
-    """Its people may be listed elsewhere too. A shallow clone cannot tell."""
+    """The signer may be an approver of other repositories too. A shallow clone cannot tell."""
     commits = ("--end-of-options", entry.catalog_commit, listed.commit)
     git = store.repo.git
     return store.repo.is_shallow or git.call("merge-base", *commits, ok=(0, 1, 128))[0] == 0

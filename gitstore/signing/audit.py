@@ -1,5 +1,6 @@
 """Whether a run's record is as its controllers wrote it. This needs no network."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Literal
 
@@ -8,6 +9,7 @@ from msgspec import Struct
 from sfg.catalog.errors import SfgError
 from sfg.catalog.names import RETIRED_SECRETS, SIGNING_SECRET
 from sfg.catalog.text import listing, one_line
+from sfg.gitstore.commits import commit_at
 from sfg.gitstore.objects import SUBMODULE, TREE, Entry, ObjectError, Objects
 from sfg.gitstore.signing.seal import Keys, sealing_key_id
 from sfg.gitstore.signing.signoffs import Signoff, signoffs
@@ -46,7 +48,7 @@ class Audit(Struct, frozen=True, kw_only=True):
 def audit(store: Store, run_id: str, keys: Keys, *, require_signed: bool = False) -> Audit:
     tip = store.tip(run_id)
     if tip is None or (tip not in store.objects and store.live_tip(run_id) is None):
-        store.load(run_id)  # For its message.
+        store.load(run_id)  # It raises, and says why the run is not here.
     chain = _Chain(store.objects, str(tip), keys)
     fault = chain.first_bad() or (chain.first_unsealed() if require_signed else None)
     problems, decisions = [fault.message] if fault else [], []
@@ -85,6 +87,33 @@ def distrust(store: Store, stored: Stored, keys: Keys) -> str | None:
     if not chain.is_sealed:
         return f"It is not sealed. If you know it to be genuine, run `sfg seal {run_id}`."
     return None
+
+
+def commit_to_seal(found: Audit) -> str:
+    """The tip, unless a seal on it would cover up a fault."""
+    if (fault := found.first_bad) and fault.kind != "unknown_key":
+        raise SfgError(f"{fault.message} A seal would hide that. See `sfg verify {found.run}`.")
+    return found.tip
+
+
+def commit_to_restore(store: Store, found: Audit, keys: Keys) -> str:
+    """The run's newest commit whose seal holds."""
+    if found.first_bad is None:
+        raise SfgError(f"No commit of {found.run} is bad, so there is nothing to undo.")
+    if found.first_bad.kind == "damaged":
+        raise SfgError(f"{found.first_bad.message} Fetch the run into a new clone.")
+    if found.first_bad.last_good is None:
+        raise SfgError(f"No seal of {found.run} holds here, so there is nothing to go back to.")
+    # A forgery may follow an early commit, and have the true tip as a further parent.
+    good = found.first_bad.last_good
+    later = store.repo.git.text(
+        "rev-list", "--topo-order", "--ancestry-path", f"{good}..{found.tip}"
+    )
+    for commit in later.split():
+        with contextlib.suppress(SfgError):
+            if keys.may_follow(store.objects.commit(commit).read_raw()):
+                return store.load(found.run, commit).tip
+    return good
 
 
 class _Chain:
@@ -193,7 +222,7 @@ class _Chain:
 
     def _fault(self, place: int, kind: FaultKind, said: str) -> Fault:
         commit, before = self.commits[place], self.commits[place - 1] if place else None
-        subject = one_line(self._objects.commit(commit).message.partition("\n")[0], 100)
+        subject = one_line(commit_at(self._objects, commit).subject, 100)
         old, new = before and self._objects.tree_id(before), self._objects.tree_id(commit)
         files = self._new_files(new, old, set()) if kind == "broken" else ()
         return Fault(

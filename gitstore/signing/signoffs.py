@@ -7,6 +7,7 @@ from msgspec import Struct
 from sfg.catalog.errors import SfgError
 from sfg.gitstore import quorum
 from sfg.gitstore.answers import UnprovenError
+from sfg.gitstore.commits import first_commit
 from sfg.gitstore.inbox_records import RequestEntry
 from sfg.gitstore.records import Answer, Gate, Origin, Proof, Vote
 from sfg.gitstore.signing import approvers, signatures, statements
@@ -84,7 +85,7 @@ def _check_statement(store: Store, stored: Stored, gate: Gate, answer: Answer, t
     run, signed = stored.state.run, statements.claims_in(text)
     # A fork has neither the first commit nor the request of the run that it shares a gate with.
     run_id = gate.given_in or run.id
-    first = approvers.first_commit(store, stored.tip)
+    first = first_commit(store.objects, stored.tip)
     first = str(signed.get("first commit")) if gate.given_in else first
     if gate.authority and gate.given_in:
         holds = signed.get("run") == run_id and f'asks "{gate.authority}"' in signed

@@ -5,8 +5,9 @@ import pytest
 from sfg.catalog.errors import SfgError
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.sessions import erasure as session_erasure
+from sfg.gitstore.sessions import packfiles
 from sfg.gitstore.sessions import sharing as session_sharing
-from sfg.gitstore.sessions.reader import Sessions
+from sfg.gitstore.sessions.reader import Sessions, incoming_file
 from sfg.gitstore.sessions.writer import SessionWriter
 from sfg.gitstore.store import Store
 from support.project import chain
@@ -48,6 +49,28 @@ def said(text):
 
 def assert_sound(project):
     assert project.git("fsck", "--strict", "--full", "--no-dangling") == ""
+
+
+def test_an_erasure_that_was_cut_off_is_finished_by_the_next(project, monkeypatch):
+    project.commit({"file": "code"})
+    talk = Talk(project).add(said("the weather"))
+    message = {incoming_file("a1b2"): PRIVATE.encode()}
+    last = SessionWriter(talk.store).save(
+        talk.stored, talk.after(said("more")), "Mail", BEGAN, files=message
+    )
+    record = project.git("rev-parse", f"{last.new}:session.json")
+    remove = packfiles.remove
+
+    def die_once_the_record_has_gone(git, folder, doomed):
+        remove(git, folder, doomed[: doomed.index(record) + 1])
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched:
+        patched.setattr(packfiles, "remove", die_once_the_record_has_gone)
+        with pytest.raises(KeyboardInterrupt):
+            session_erasure.erase(store_of(project), ["helper-a1"])
+    session_erasure.erase(store_of(project), ["helper-a1"])
+    assert PRIVATE.encode() not in project.every_object()
 
 
 @pytest.mark.parametrize("packing", PACKINGS)

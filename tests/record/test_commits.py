@@ -383,3 +383,11 @@ def test_cached_work_is_blamed_on_the_model_that_did_it_in_a_clone_that_must_fet
     assert "Taken from the cache of run r, stage s1, attempt 1." in said
     other = team.clone("other", "--single-branch")
     assert other.json("verify", "--commit", "HEAD")["run"] == "cached"
+
+
+@pytest.mark.parametrize("encoding", ["US-ASCII", "latin-9"])
+def test_a_commit_that_names_a_false_encoding_is_blamed_on_its_author(done, encoding):
+    done.write({FILE: "mine\n"})
+    author = "--author=José <jose@example.com>"
+    done.git("-c", f"i18n.commitEncoding={encoding}", "commit", "-qam", "Voilà", author)
+    assert blame(done)["mine"].message.startswith("By José,")

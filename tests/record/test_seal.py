@@ -97,6 +97,14 @@ def test_rewriting_any_one_file_is_found_and_stops_the_run(sealed):
     assert [said["gate"] for said in sealed.json("verify", "r")["decisions"]] == ["s2-1", "s3-1"]
 
 
+def test_a_forgery_that_names_a_false_encoding_is_found_and_undone(sealed):
+    options = ("-c", "i18n.commitEncoding=no-such", "commit-tree", "-p", RUN, "-m", "Voilà")
+    sealed.git("update-ref", RUN, sealed.git(*options, f"{RUN}^{{tree}}"))
+    assert sealed.json("verify", "r", code=1)["first_bad"]["subject"] == "Voilà"
+    sealed.sfg("seal", "r", "--restore")
+    assert sealed.json("verify", "r")["sealed"]
+
+
 def test_an_object_that_is_overwritten_in_place_is_found(sealed):
     sealed.sfg("answer", "r", "s3-1", "approve")
     blob = sealed.git("hash-object", "--stdin", input="1\n")

@@ -1,6 +1,5 @@
 """`sfg verify RUN` and `sfg seal RUN`."""
 
-import contextlib
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
@@ -12,7 +11,7 @@ from sfg.catalog.text import count, listing, one_line
 from sfg.controller.cli.terminal import paint, say, say_json, table, warn
 from sfg.controller.engine.personal import sealing_keys
 from sfg.controller.engine.sync import syncing
-from sfg.gitstore.signing.audit import Audit, Fault, audit
+from sfg.gitstore.signing.audit import Audit, Fault, audit, commit_to_restore, commit_to_seal
 from sfg.gitstore.signing.seal import key_id
 from sfg.gitstore.signing.signoffs import Signoff
 from sfg.gitstore.store import Store
@@ -77,7 +76,8 @@ def seal(store: Store, run_id: str, *, restore: bool = False, as_json: bool) -> 
     found, key = audit(store, run_id, keys), key_id(keys.current)
     is_due = restore or not found.sealed or found.keys[-1] != key
     if is_due:
-        good = store.load(run_id, _to_restore(store, found) if restore else _to_seal(found))
+        commit = commit_to_restore(store, found, keys) if restore else commit_to_seal(found)
+        good = store.load(run_id, commit)
         if not restore and store.is_held(good.state.run):
             raise SfgError(f"A controller holds {run_id}. Stop it, or wait for the run.")
         if store.is_published(good.state.run):
@@ -92,28 +92,3 @@ def seal(store: Store, run_id: str, *, restore: bool = False, as_json: bool) -> 
         say(f"{run_id} is back at {good.tip[:12]}. See `sfg status {run_id}`.")
     else:
         say(f"{run_id} is {'now' if is_due else 'already'} sealed with {key}.")
-
-
-def _to_seal(found: Audit) -> str:
-    if (fault := found.first_bad) and fault.kind != "unknown_key":
-        raise SfgError(f"{fault.message} A seal would hide that. See `sfg verify {found.run}`.")
-    return found.tip
-
-
-def _to_restore(store: Store, found: Audit) -> str:
-    if found.first_bad is None:
-        raise SfgError(f"No commit of {found.run} is bad, so there is nothing to undo.")
-    if found.first_bad.kind == "damaged":
-        raise SfgError(f"{found.first_bad.message} Fetch the run into a new clone.")
-    if found.first_bad.last_good is None:
-        raise SfgError(f"No seal of {found.run} holds here, so there is nothing to go back to.")
-    # A forgery may follow an early commit, and have the true tip as a further parent.
-    good, keys = found.first_bad.last_good, sealing_keys()
-    later = store.repo.git.text(
-        "rev-list", "--topo-order", "--ancestry-path", f"{good}..{found.tip}"
-    )
-    for commit in later.split():
-        with contextlib.suppress(SfgError):
-            if keys.may_follow(store.objects.commit(commit).read_raw()):
-                return store.load(found.run, commit).tip
-    return good
