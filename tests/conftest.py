@@ -1,8 +1,11 @@
 import compileall
+import os
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from support import warm
 from support.github import REPOSITORY, TOKEN, GitHub
 from support.model import KEY, ModelServer, serving
 from support.project import ROOT, Project, need_sandbox
@@ -22,6 +25,15 @@ QUICK = {
     *(f"cli/test_{name}.py" for name in ("checks", "commands", "gates", "reading", "requests")),
     *("controller/test_tools.py", "gitstore/test_refs.py"),
 }
+# These are about the processes themselves, so no worker or background `sfg` of theirs is forked.
+COLD = {
+    *("cli/test_sandbox.py", "hosts/test_contract.py", "hosts/test_logins.py"),
+    "ways_in/test_service.py",
+}
+
+
+def is_cold(request):
+    return any(map(request.path.match, COLD))
 
 
 def pytest_configure(config):
@@ -42,9 +54,16 @@ def pytest_collection_modifyitems(items):
             item.add_marker("slow")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _share_the_cold_starts(tmp_path_factory, worker_id):
+    if worker_id != "master":
+        os.environ["SFG_TEST_VERBS"] = str(tmp_path_factory.getbasetemp().parent)
+
+
 @pytest.fixture
-def project(tmp_path):
+def project(tmp_path, request):
     made = Project.create(tmp_path.resolve())
+    made.cold = is_cold(request)
     yield made
     for process in made.started:
         process.terminate()
@@ -63,8 +82,9 @@ def sandbox(request, project):
 
 
 @pytest.fixture
-def server():
-    with serving(ModelServer()) as scripted:
+def server(request):
+    helpers = nullcontext() if is_cold(request) else warm.forked_helpers()
+    with helpers, serving(ModelServer()) as scripted:
         yield scripted
         scripted.closing.set()
 

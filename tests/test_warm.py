@@ -1,10 +1,14 @@
 """The forked `sfg` of most tests does as the executable does."""
 
+import os
+import signal
 import subprocess
+import sys
 
 import pytest
 
 from support import warm
+from support.model import call, emit
 from support.project import chain, is_running, until
 
 
@@ -41,3 +45,39 @@ def test_it_ends_with_its_caller(project, forked):
         caller.kill()
     until(lambda: not is_running(noted.read_text()))
     project.unblock()
+
+
+@pytest.mark.parametrize("kind", [signal.SIGTERM, signal.SIGKILL])
+def test_one_in_the_background_takes_a_signal_as_the_executable_does(project, forked, kind):
+    forked("reconcile")
+    endings = []
+    for name, project.cold in (("forked", False), ("cold", True)):
+        project.request(chain(project.blocking(name)), name=name)
+        controller = project.start("reconcile")
+        assert (controller.args[0] == "sfg") == project.cold
+        project.await_blocked(name)
+        controller.send_signal(kind)
+        endings.append((controller.wait(), project.states()[name]))
+        project.unblock(name)
+        project.sfg("reconcile")
+    assert endings[0] == endings[1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc")
+@pytest.mark.skipif("SFG_TEST_COLD" in os.environ, reason="Nothing is forked")
+def test_a_forked_worker_is_confined_as_a_cold_one_is(project, forked, model, sandbox):
+    look = (
+        "grep -E '^(Uid|Gid|Cap|NoNewPrivs)' /proc/$PPID/status; cat /proc/1/comm;"
+        " env | cut -d= -f1 | sort; ls -A ~; for place in /usr .; do [ -w $place ]; echo $?; done;"
+        " tr '\\0' ' ' < /proc/$PPID/cmdline"
+    )
+    seen = []
+    for name, command in (("forked", forked("reconcile")), ("cold", ["sfg", "reconcile"])):
+        model.script("s1", call("bash", command=look), emit())
+        project.request(chain({"system_prompt": "Look around."}), name=name)
+        subprocess.run(command, cwd=project.path, env=project.env, check=True)
+        seen.append(model.requests[-1].last.split(sys.executable))
+    (confinement, started_as), (real, really_started_as) = seen
+    assert ("server.py" in started_as, "server.py" in really_started_as) == (True, False)
+    assert confinement.partition("Uid:")[2] == real.partition("Uid:")[2] != ""
+    assert ("bwrap" in real) == sandbox

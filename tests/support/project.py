@@ -98,6 +98,8 @@ class Project:
         self.path, self.scratch = path, scratch
         self.home = scratch / "sfg-home"
         self.started = []
+        self.cold = False
+        """What it starts in the background is the executable itself, with the id that sfg has."""
         self.settings = {}
         """Added to the manifest at each commit."""
         (scratch / "home").mkdir(exist_ok=True)
@@ -125,7 +127,7 @@ class Project:
 
     def at(self, path):
         other = Project(path, self.scratch)
-        other.started = self.started
+        other.started, other.cold = self.started, self.cold
         return other
 
     def clone(self, *options, state=False, name="clone"):
@@ -197,7 +199,7 @@ class Project:
         """sfg in the background. The fixture ends it if the test does not."""
         with (self.scratch / f"sfg-{len(self.started)}.out").open("w") as output:
             options = {"stdout": output, "stderr": output, "stdin": subprocess.DEVNULL} | options
-            process = subprocess.Popen(["sfg", *args], cwd=self.path, env=self.env, **options)
+            process = warm.start(args, cwd=self.path, env=self.env, cold=self.cold, **options)
         self.started.append(process)
         return process
 

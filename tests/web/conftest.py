@@ -3,7 +3,7 @@ import contextlib
 import pytest
 
 from support import showcase as sample
-from support import talks
+from support import talks, warm
 from support.dashboard import dashboard
 from support.model import ModelServer, serving
 from support.project import Project
@@ -13,7 +13,7 @@ from support.project import Project
 def showcase(tmp_path_factory):
     """Shared, so no test may change it."""
     project = Project.create(tmp_path_factory.mktemp("showcase").resolve(), "slugify")
-    with serving(ModelServer()) as model:
+    with warm.forked_helpers(), serving(ModelServer()) as model:
         sample.build(project, model)
     return project
 
