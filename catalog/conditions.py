@@ -54,7 +54,13 @@ def describe(condition: Condition) -> str:
     if condition.negated is not None:
         return f"not {describe(condition.negated)}"
     sign = _SIGNS.get(str(condition.op), str(condition.op).replace("_", " "))
-    return f"{condition.field} {sign} {condition.value!r}"
+    return f"{condition.field} {sign} {_as_typed(condition.value)}"
+
+
+def _as_typed(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_as_typed, value))}]"
+    return str(value).lower() if isinstance(value, bool) else repr(value)
 
 
 def checked(

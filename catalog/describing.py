@@ -85,7 +85,10 @@ def remarks_on(plan: Plan, stage: Stage) -> Iterator[str]:
         yield "skips what is not needed"
     if stage.verdict and stage.verdict.repair:
         yield f"a FAIL goes back to {' or '.join(stage.verdict.repair)}"
-    if stage.writes is not None:
+    if any(workstream.paths for workstream in stage.workstreams.values()):
+        shared = f" and {listing(stage.writes, 3)}" if stage.writes else ""
+        yield f"each writes its own paths{shared}"
+    elif stage.writes is not None:
         yield f"writes {listing(stage.writes, 3) or 'nothing'}"
     if stage.verify:
         yield f"checks {listing(dict.fromkeys(check.id for check in stage.verify), 3)}"

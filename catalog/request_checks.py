@@ -39,9 +39,10 @@ def fit_input(task: Task, node: Node, plan: Plan, report: Report) -> Task:
     if value and (written := node.child("input")):
         as_text = (scalars_wanted_as_text(schema, written) for _, schema in entries)
         value = written.data(set().union(*as_text))
+    fix = "" if value else " Give the task an `input`, or use `--input KEY=VALUE`."
     for stage_id, schema in entries:
         for problem in mismatches(schema, value, "input"):
-            message = f"The task does not fit the stage `{stage_id}`: {problem}."
+            message = f"The task does not fit the stage `{stage_id}`: {problem}.{fix}"
             report.error(node.at("input"), "task.invalid_shape", message)
     return Task.model_construct(**{**dict(task), "input": value})
 

@@ -159,7 +159,8 @@ def _check_names(catalog: Catalog, trigger: TriggerFile, root: Node, report: Rep
 
 def _checked_event(event: EventSource, node: Node, report: Report) -> EventSource:
     if event.family not in _SOURCES:
-        hint = suggestion(event.family, _SOURCES) or " Known: github.*, email.* and webhook."
+        known = (f"{name}.*" if fields else name for name, (_, fields) in _SOURCES.items())
+        hint = suggestion(event.family, _SOURCES) or f" Known: {listing(known)}."
         message = f"Nothing sends `{event.source}`, so this fires only by hand.{hint}"
         report.warn(node.at("source"), "trigger.unknown_source", message)
         return event

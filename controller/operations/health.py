@@ -66,6 +66,9 @@ def checks(open_catalog: Callable[[], tuple[Repository, Catalog]]) -> Iterator[C
     used = [(str(stage.agent), stage.model) for plan in plans for stage in plan.agents]
     if not used and (manifest.model or manifest.agent != "builtin"):
         used = [(manifest.agent, manifest.model)]
+    if not used:
+        fix = "Set `model` in sfg.yaml, or an `agent` that has its own, such as claude."
+        yield Check("builtin", "note", f"An agent stage would have no model. {fix}")
     yield from _needs(used, stages, manifest)
 
 
@@ -95,7 +98,8 @@ def _secrets_file() -> Iterator[Check]:
 
 def _project(repo: Repository, catalog: Catalog, plans: list[Plan]) -> Iterator[Check]:
     if errors := [finding for finding in validate(catalog).findings if finding.severity == "error"]:
-        yield Check("project", "miss", f"{errors[0]} `sfg validate` lists all {len(errors)}.")
+        more = f" `sfg validate` lists all {len(errors)}." if errors[1:] else ""
+        yield Check("project", "miss", f"{errors[0]}{more}")
     elif plans:
         yield Check("project", "ok", count(len(plans), "pipeline"))
     else:

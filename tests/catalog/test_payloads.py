@@ -110,9 +110,9 @@ def test_a_tasks_input_is_text_where_the_schema_wants_text():
 def test_a_task_that_does_not_fit_the_entry_stage_is_refused():
     plan, [error] = plan_for("{goal: Go}")
     assert plan is None
-    assert (
-        error.message
-        == "The task does not fit the stage `a`: input: 'version' is a required property."
+    assert error.message == (
+        "The task does not fit the stage `a`: input: 'version' is a required property. "
+        "Give the task an `input`, or use `--input KEY=VALUE`."
     )
 
 

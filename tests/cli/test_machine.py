@@ -76,6 +76,12 @@ def test_doctor_gives_the_fix_for_each_miss(project):
     assert "dummy-key" not in project.sfg("doctor").stdout
 
 
+def test_doctor_says_in_a_new_project_that_no_agent_could_run_yet(project):
+    only(project)
+    project.sfg("init")
+    assert "Set `model` in sfg.yaml" in project.sfg("doctor").stdout
+
+
 def test_secrets_are_private_never_shown_and_a_broken_file_is_not_overwritten(project):
     project.sfg("secrets", "set", "PIN", input="0123\r\n", stdin=None)
     listed = project.json("secrets")

@@ -98,3 +98,16 @@ def test_a_scenario_that_would_have_no_effect_is_refused(project):
     refused = project.sfg("plan", "p", "--simulate", "s.yaml", code=1).stderr
     assert "Give only `answer`" in refused
     assert "no stage `build~3`" in refused
+
+
+def test_plan_spells_values_as_yaml_does_and_names_what_workstreams_own(project):
+    flag = {"required": ["ok"], "properties": {"ok": {"type": "boolean"}}}
+    route = [{"to": "b", "if": {"field": "ok", "op": "in", "value": [True]}}]
+    owners = {"workstreams": {"api": {"paths": ["api/"]}}, "writes": ["tests/"]}
+    stages = [
+        {"id": "a", "entry": True, "run": "x", "io": {"output": {"schema": flag}}, "route": route},
+        {"id": "b", "run": "x", **owners},
+    ]
+    project.write({"p.pipeline.yaml": {"id": "p", "stages": stages}})
+    shown = project.sfg("plan", "p").stdout
+    assert "if ok in [true]; for api; each writes its own paths and tests" in shown
