@@ -89,6 +89,14 @@ def test_each_file_is_migrated_by_its_own_clone(project, model):
     assert project.git("grep", "-c", "new_name", "sfg/r", "--", "src").count(":1") == 2
 
 
+def test_a_migration_fails_if_its_folder_is_not_there(project, model):
+    copy(project, "migrate")
+    project.git("mv", "src", "lib")
+    project.git("commit", "-qm", "Move the code")
+    project.sfg("run", "migrate", "--id", "r", "--input", "pattern=helo", code=1)
+    assert "'src'" in project.sfg("log", "r", "list").stdout
+
+
 def test_the_readmes_first_steps_work_as_they_are_written(project, server):
     readme, claude = (ROOT / "README.md").read_text(), Host("claude")
     section = readme.split("## In your own repository")[1].split("\n## ")[0]

@@ -11,6 +11,8 @@ stages:
 
       pattern = json.load(open(os.environ["SFG_INPUT"]))["task"]["input"]["pattern"]
       found = subprocess.run(["git", "grep", "-lzF", "-e", pattern, "src"], stdout=subprocess.PIPE)
+      if found.returncode > 1:  # 1 only means that nothing matches.
+          raise SystemExit(found.returncode)
       files = [{"path": path} for path in found.stdout.decode().split("\0")[:-1]]
       print(json.dumps({"summary": f"{len(files)} files to migrate", "payload": {"files": files}}))
       END

@@ -1,4 +1,5 @@
-# No stage may change a file or have a secret, so this can also review a fork's code.
+# No stage may change a file or have a secret. On the builtin host and in the sandbox, this can
+# therefore also review a fork's code.
 id: review
 schemas:
   Findings:

@@ -15,6 +15,7 @@ stages:
       else echo '{"summary": "The tests fail", "payload": {"broken": true}}'
       fi > "$SFG_OUTPUT"
     io: {output: {schema: {required: [broken], properties: {broken: {type: boolean}}}}}
+    # `sfg validate` warns that the run can end here. That is meant.
     route: [{to: adapt, if: {field: broken, op: eq, value: true}}]
 
   - id: adapt
