@@ -35,7 +35,8 @@ instructions: |
 
   - A stage has exactly one of system_prompt (an agent), run (a shell command; exit 0 is success)
     or ask (a person). `uses: ./name.stage.yaml` takes its body from a file.
-  - With no routes, all stages start at once. A stage waits until all its parents have ended.
+  - The run starts at each stage with `entry: true`; with no routes, at all of them. A stage waits
+    until all its parents have ended.
   - A route is {to, on, if}. `on` lists succeeded (the default), failed or skipped. `if` is
     {field, op, value} over the stage's payload, with op eq, ne, gt, gte, lt, lte, in or not_in.
   - io: {input: {schema}, output: {schema}} holds JSON Schemas. A child's input must take all that

@@ -19,6 +19,7 @@ stages:
       cp "$SFG_INPUT" "$SFG_ARTIFACTS/input.json"
       echo "Saved what the other stages said"
 
-  # An agent stage has a prompt in place of a command. To try one, route to this.
+  # An agent stage has a prompt in place of a command. To try one, uncomment this, and give
+  # `report` the line `route: [{to: review}]`.
   # - id: review
   #   system_prompt: Read the project, and write review.md with the three things you would fix.

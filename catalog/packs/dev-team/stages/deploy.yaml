@@ -1,4 +1,4 @@
-# The second half of the ceiling. It stops at the first step that fails, and never rolls back.
+# It needs a grant of its own. It stops at the first step that fails, and never rolls back.
 id: deploy
 run: '"$SFG_PYTHON" -Pm sfg.controller.devteam deploy'
 reads: [triage, deploy-plan]

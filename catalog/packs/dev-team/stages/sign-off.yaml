@@ -1,4 +1,4 @@
-# The first half of the ceiling. Its grant records who accepted which commit.
+# The first of the two stages that need a grant. This one records who accepted which commit.
 id: sign-off
 run: '"$SFG_PYTHON" -Pm sfg.controller.devteam sign-off'
 discard: true
