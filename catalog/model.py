@@ -215,6 +215,8 @@ _EXPECTED = {
     "string_type": "text",
     "tuple_type": "a list",
 }
+_BARE = {"bool_type": "true|false", "float_type": r"[0-9]+(\.[0-9]+)?", "int_type": "[0-9]+"}
+"""What YAML reads as that type, unless it is in quotes."""
 
 
 def _explain(model: type[Model], fault: ErrorDetails) -> str:
@@ -236,7 +238,10 @@ def _explain(model: type[Model], fault: ErrorDetails) -> str:
     if kind == "literal_error":
         return f"{subject} must be {context['expected']}, not {_describe(fault['input'])}."
     if kind in _EXPECTED:
-        return f"{subject} must be {_EXPECTED[kind]}, not {_describe(fault['input'])}."
+        given = fault["input"]
+        is_quoted = isinstance(given, str) and kind in _BARE and re.fullmatch(_BARE[kind], given)
+        fix = " Remove its quotes." if is_quoted else ""
+        return f"{subject} must be {_EXPECTED[kind]}, not {_describe(given)}.{fix}"
     return f"{subject} {fault['msg'].replace('Input should', 'must')}."
 
 

@@ -43,6 +43,12 @@ def test_every_finding_comes_at_once_with_its_position():
     assert errors[5].message == "`cancel` must be true or false, not the text `yes`."
 
 
+@pytest.mark.parametrize("line", ['budget_usd: "2.5"', "generation: '2'", 'cancel: "true"'])
+def test_a_number_or_a_flag_in_quotes_is_told_so(line):
+    [error] = findings(pipeline_file(chain("true")) | {"runs/r.run.yaml": f"pipeline: p\n{line}"})
+    assert error.message.endswith("Remove its quotes.")
+
+
 def test_notes_are_allowed_anywhere_and_blank_keys_are_absent():
     notes = {"name": "A name", "description": "Words", "x-team": {"any": "thing"}}
     stages = chain({"run": "true", "keep": None, **notes}, "true")
