@@ -6,13 +6,9 @@ import hmac
 import json
 import os
 import re
-import signal
 import subprocess
 import tempfile
 import threading
-import time
-import traceback
-from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
 from pkgutil import resolve_name
@@ -22,15 +18,12 @@ import msgspec
 import pytest
 import yaml
 from fastapi import FastAPI
-from hypothesis import Phase, given, seed, settings
 from hypothesis import strategies as st
 from starlette.testclient import TestClient
-from typer.testing import CliRunner
 
 from sfg.catalog.approvers import signers_in, unfit_lines
 from sfg.catalog.catalog import Catalog
 from sfg.catalog.connections import ConnectionsFile
-from sfg.catalog.errors import SfgError
 from sfg.catalog.findings import Report
 from sfg.catalog.submission import from_file
 from sfg.catalog.validation import validate
@@ -38,9 +31,7 @@ from sfg.controller.channels.imessage import IMessage
 from sfg.controller.channels.provider import Heard
 from sfg.controller.channels.slack import Slack
 from sfg.controller.channels.telegram import Telegram
-from sfg.controller.cli.main import WaitingError, app
 from sfg.controller.engine.attended import Attended
-from sfg.controller.engine.personal import THIS_MACHINE
 from sfg.controller.hosts import pricing
 from sfg.controller.hosts.protocol import AttemptError, Used
 from sfg.controller.ingress import inbound
@@ -52,97 +43,37 @@ from sfg.gitstore.records import Origin, Usage
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.signing import approvers, signatures, statements
 from sfg.gitstore.store import Store
-from sfg.web.app import create_app
-from sfg.web.reader import Reader
-from sfg.web.visit import Site
-from support.bundle import unbundle
 from support.catalogs import MemoryTree
-from support.dashboard import crawl
-from support.mutation import CATALOG, spoiled, torn
+from support.mutation import CATALOG, PACK, as_json, spoiled, torn
 from support.project import ROOT, chain
-from support.scale import FULL, SEED
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 KEYS = sorted(set(re.findall(r"(?m)^\| `(\w+)` \|", (ROOT / "docs/formats.md").read_text())))
 NOW = datetime.now(UTC)
-_HANG_CPU_SECONDS = 20
-_FULL_SECONDS = 60  # For each reader. A slow machine tries fewer of the same inputs.
 
 
-class Hang(BaseException):
-    pass
-
-
-def _hang(*_):
-    raise Hang
-
-
-@pytest.fixture
-def fuzz(request, capsys):
-    """Tries inputs, and fails with one for each place that raised what is not an `SfgError`."""
-
-    def run(inputs, check, short, full):
-        faults, counts, began = {}, Counter(), time.monotonic()
-
-        @settings(max_examples=short, phases=[Phase.generate], derandomize=False)
-        @given(inputs)
-        def each(value):
-            signal.setitimer(signal.ITIMER_VIRTUAL, _HANG_CPU_SECONDS)
-            try:
-                counts[check(value) or "taken"] += 1
-            except SfgError:
-                counts["refused"] += 1
-            except (Exception, Hang) as error:
-                frames = traceback.extract_tb(error.__traceback__)
-                ours = [
-                    f"{f.filename}:{f.lineno}" for f in frames if "site-packages" not in f.filename
-                ]
-                faults.setdefault(ours[-1], f"{error!r:.300} via {ours[-3:-1]} on {value!r:.1500}")
-            finally:
-                signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-
-        before = signal.signal(signal.SIGVTALRM, _hang)
-        for batch in range(full // short if FULL else 1):
-            seed(f"{SEED} {batch}")(each)()
-            if time.monotonic() - began > _FULL_SECONDS:
-                break
-        signal.signal(signal.SIGVTALRM, before)
-        with capsys.disabled() if FULL else contextlib.nullcontext():
-            print(f"\n{request.node.name}, seed {SEED}: {counts.total()} inputs, {dict(counts)}")
-        assert not faults, "\n\n".join(f"{at}: {what}" for at, what in faults.items())
-        assert counts.total() < 30 or len(counts) > 1, "every input met the same fate"
-
-    return run
-
-
-@pytest.fixture
-def inside(project, monkeypatch):
-    """The project, with its environment in place of the test's."""
-    for key in os.environ.keys() - {"PYTEST_CURRENT_TEST"}:
-        monkeypatch.delenv(key)
-    for key, value in project.env.items():
-        monkeypatch.setenv(key, value)
-    monkeypatch.chdir(project.path)
-    return project
-
-
-def as_json(valid):
-    """Mostly well-formed."""
-    formed = spoiled(valid).map(lambda value: json.dumps(value).encode())
-    return st.one_of(formed, formed.map(bytes), formed.map(bytes), torn(json.dumps(valid).encode()))
-
-
-def test_catalogs(fuzz):
+def spoiled_files(catalog, paths):
+    """Its files, and changes to one of those paths."""
     files = {
-        p: v.encode() if isinstance(v, str) else yaml.dump(v).encode() for p, v in CATALOG.items()
+        p: v.encode() if isinstance(v, str) else yaml.dump(v).encode() for p, v in catalog.items()
     }
     assert validate(Catalog(MemoryTree(files))).findings == []
 
     def versions(path):
-        if isinstance(valid := CATALOG[path], str):
+        if isinstance(valid := catalog[path], str):
             return st.tuples(st.just(path), torn(files[path]))
-        formed = spoiled(valid, KEYS).map(lambda v: json.dumps(v, ensure_ascii=False).encode())
-        return st.tuples(st.just(path), st.one_of(formed, formed.map(bytes), torn(files[path])))
+        return st.tuples(st.just(path), as_json(valid, KEYS, files[path]))
+
+    return files, st.sampled_from(paths).flatmap(versions)
+
+
+@pytest.mark.parametrize(
+    ("given", "likeliest", "short"),
+    [(CATALOG, "p.pipeline.yaml", 100), (PACK, "packs/k/pack.yaml", 40)],
+    ids=["catalogs", "packs"],
+)
+def test_files(fuzz, given, likeliest, short):
+    files, changes = spoiled_files(given, [*given, *[likeliest] * (len(given) // 3), "sfg.yaml"])
 
     def check(change):
         catalog = Catalog(MemoryTree(files | dict([change])))
@@ -152,8 +83,7 @@ def test_catalogs(fuzz):
             type(plan).model_validate_json(encode(plan.written()))
         return "refused" if found.errors else "taken"
 
-    paths = st.sampled_from([*CATALOG, *["p.pipeline.yaml"] * 6, "sfg.yaml"])
-    fuzz(paths.flatmap(versions), check, 150, 2000)
+    fuzz(changes, check, short)
 
 
 def test_webhooks(fuzz, inside, monkeypatch):
@@ -178,7 +108,7 @@ def test_webhooks(fuzz, inside, monkeypatch):
 
     event = {"a": 1, "n": 2, "text": "é", "list": [1.5, {"b": None}], "pull": {"id": 7}}
     with contextlib.closing(hooks), TestClient(ingress) as client:
-        fuzz(as_json(event), check, 30, 300)
+        fuzz(as_json(event), check, 30)
 
 
 _PARTY = {"id": "1", "kind": "direct", "handle": "+15550100"}
@@ -226,7 +156,7 @@ def test_channels_and_mail(fuzz):
         return int(inbound._answer(lines, exchange, "bot", {}, body).status_code)
 
     bodies = [st.tuples(st.just(kind), as_json(valid)) for kind, valid in PAYLOADS.items()]
-    fuzz(st.one_of(*bodies, st.tuples(st.none(), torn(MAIL))), check, 200, 4000)
+    fuzz(st.one_of(*bodies, st.tuples(st.none(), torn(MAIL))), check, 200)
 
 
 def test_signed_statements_and_signers(fuzz, tmp_path):
@@ -246,60 +176,7 @@ def test_signed_statements_and_signers(fuzz, tmp_path):
         return "taken" if roster.identify(whole, Origin(route="file")) else "stranger"
 
     either = st.tuples(torn(signed), st.just(listed)) | st.tuples(st.just(signed), torn(listed))
-    fuzz(either, check, 60, 1000)
-
-
-def test_stored_records(fuzz, inside, server, monkeypatch):
-    """One record of the first release's state is spoiled. Then it is shown, and reconciled."""
-    unbundle(inside, server)
-    monkeypatch.setenv("HTTPS_PROXY", server.url)
-    store = Store(Repository(inside.path))
-    tips = {f"refs/sfg/{name}": tip for name, tip in store.repo.refs("refs/sfg/").items()}
-    # A first attempt of `interrupted` would sleep.
-    records = {
-        (ref, path): store.objects.read(entry.id)
-        for ref, tip in tips.items()
-        for path, entry in store.objects.walk(tip)
-        if path.endswith(".json") and not re.search("/(archive|logs)/|/interrupted", ref)
-    }
-    site = Site(Reader(inside.path, THIS_MACHINE, lambda *_: None))
-    pages = list(crawl(TestClient(create_app(site), "http://localhost")))
-
-    def check(given):
-        (ref, path), content = given
-        tree = store.objects.write_tree({path: content}, tips[ref])
-        wanted = tips | {ref: store.objects.write_commit(tree, [tips[ref]], "Spoil", NOW)}
-        gone = inside.git(
-            "for-each-ref", "--format=%(refname)", "refs/sfg", "refs/heads/sfg"
-        ).split()
-        moves = [f"delete {r}" for r in gone if r not in wanted]
-        moves += [f"update {r} {tip}" for r, tip in wanted.items()]
-        inside.git("update-ref", "--stdin", input="\n".join([*moves, ""]))
-        kind, name = ref.split("/")[2], ref.split("/")[-1]
-        verbs = {
-            "runs": [("status", name), ("next", name), ("verify", name), ("diff", name, "folded")],
-            "sessions": [("agents", "sessions", "desk")],
-            "triggers": [("triggers", "list")],
-        }.get(kind, [("status", "folded"), ("gc", "--runs-days", "0", "--dry-run")])
-        site = Site(Reader(inside.path, THIS_MACHINE, lambda *_: None))
-        client = TestClient(create_app(site), "http://localhost")
-        for address in ["/", *[page for page in pages if name in page][:3]]:
-            client.get(address)
-        said = [sfg(*verb) for verb in [("status", "--all"), ("stats",), *verbs, ("reconcile",)]]
-        return "reported" if re.search("damaged|cannot be read", "".join(said)) else "taken"
-
-    def versions(place):
-        return st.tuples(st.just(place), as_json(json.loads(records[place])))
-
-    fuzz(st.sampled_from(sorted(records)).flatmap(versions), check, 8, 80)
-
-
-def sfg(*args):
-    """In this process. What the command line would not explain is raised."""
-    result = CliRunner().invoke(app, args)
-    if not isinstance(result.exception, SfgError | WaitingError | SystemExit | None):
-        raise result.exception
-    return f"{result.output}{result.exception}"
+    fuzz(either, check, 60)
 
 
 _USED = {"input_tokens": 5, "output_tokens": 1, "cached_input_tokens": 0}
@@ -368,4 +245,4 @@ def test_event_streams(fuzz, tmp_path):
         return asyncio.run(turn(host, "".join(f"{json.dumps(line)}\n" for line in lines)))
 
     streams = [st.tuples(st.just(host), spoiled(valid)) for host, valid in STREAMS.items()]
-    fuzz(st.one_of(streams), check, 100, 2000)
+    fuzz(st.one_of(streams), check, 60)

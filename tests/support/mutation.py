@@ -1,6 +1,7 @@
 """Hypothesis strategies that spoil valid values, and a catalog with every kind of file."""
 
 import copy
+import json
 
 from hypothesis import strategies as st
 
@@ -95,13 +96,40 @@ CATALOG = {
     "roles/dev.md": "---\nname: dev\n---\nYou build.\n\nVoilà.\n",
     "signers": f"# Who may decide\ntester@example.com {KEY}\n",
 }
+PACK = {
+    "sfg.yaml": {"model": "anthropic/m", "packs": {"k": {"test": "make", "deep": {"n": 2}}}},
+    "packs/k/pack.yaml": {
+        "settings": {
+            "additionalProperties": False,
+            "properties": {
+                "test": {"type": "string", "minLength": 1, "x-message": "Name a command."},
+                "deep": {"properties": {"n": {"type": "integer", "default": 1}}},
+                "ignore": {"type": "array", "items": {"type": "string"}, "default": ["*.log"]},
+            },
+        },
+        "schemas": {"N": {"required": ["status"], "properties": {"status": {"enum": ["PASS"]}}}},
+        "notes": ["NOTES.md"],
+        "ignore": {"$setting": "ignore"},
+        "on_verify_fail": {"mode": "repair", "max_attempts": {"$setting": "deep.n"}}
+        | {"retry_safety": "idempotent"},
+    },
+    "packs/k/all.pipeline.yaml": {
+        "id": "k/all",
+        "stages": chain({"run": {"$setting": "test"}}, {"uses": "./s2.stage.yaml"}),
+    },
+    "packs/k/s2.stage.yaml": {"id": "s2", "system_prompt": "Write r.md.", "role": "dev"}
+    | {"reads": ["s1"], "verdict": True, "io": {"output": {"schema": _REF}}}
+    | {"verify": [{"id": "v", "type": "artifact", "artifact": "r.md"}]},
+    "packs/k/roles/dev.md": "---\nname: dev\n---\nYou build.\n",
+    "runs/r.run.yaml": {"pipeline": "k/all", "task": {"goal": "Build."}},
+}
 
 ODD = [
     *(None, True, False, 0, -1, 1, 2**31, 2**63, 10**30, 0.5, -0.5, 1e308, [], {}, [[]], [None]),
     *("", " ", "\0", "\n", "é", "²", "..", ".", "/", "a/b", "~", "-x", "*", "[", "(", "{", "%s"),
     *("x" * 5000, "9" * 5000, "0" * 40, "HEAD", "#/schemas/N", "#", "${x}", "http://[", "\x1b[2J"),
     *("0001-01-01T00:00:00+14:00", "9999-12-31T23:59:59-14:00", "2026-01-01T00:00:00"),
-    *({"$ref": "#"}, {"$setting": "x"}, {"": None}),
+    *({"$ref": "#"}, {"$setting": "x"}, {"": None}, "\ud800", "\u2028", "2026-02-30T00:00:00Z"),
 ]
 
 
@@ -142,4 +170,16 @@ def torn(draw, content):
     start = draw(st.integers(0, len(content)))
     end = draw(st.sampled_from((start, start + 1, start + 9, len(content))))
     marks = st.sampled_from([bytes([mark]) for mark in b"\0\xff\t\r\n\"'\\&*!|>[{:,#%-"])
-    return content[:start] + draw(marks | st.binary(max_size=20)) + content[end:]
+    deep = st.sampled_from([b"[" * 5000, b'"x":' + b"[" * 5000])
+    return content[:start] + draw(marks | st.binary(max_size=20) | deep) + content[end:]
+
+
+def as_json(valid, keys=(), saved=None):
+    """Mostly well-formed. What is torn is `saved`, if the value is usually saved another way."""
+
+    def dump(value):
+        return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace")
+
+    formed = spoiled(valid, keys).map(dump)
+    # Hypothesis would count the same strategy only once.
+    return st.one_of(formed, formed.map(bytes), formed.map(bytes), torn(saved or dump(valid)))

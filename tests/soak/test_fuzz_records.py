@@ -1,0 +1,201 @@
+"""One record of the first release's state is spoiled. Then it is read, shown and worked on."""
+
+import json
+import re
+import zlib
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+import msgspec
+import pytest
+from hypothesis import strategies as st
+from starlette.testclient import TestClient
+from typer.testing import CliRunner
+
+from sfg.catalog.errors import SfgError
+from sfg.catalog.manifest import Manifest
+from sfg.controller.cli.main import WaitingError, app
+from sfg.controller.engine.personal import THIS_MACHINE
+from sfg.gitstore import queries, records, spans, stats
+from sfg.gitstore.inbox_records import DecisionEntry, OrderEntry
+from sfg.gitstore.repository import Repository
+from sfg.gitstore.sessions import Sessions
+from sfg.gitstore.store import Store
+from sfg.reconcilers import messages as m
+from sfg.reconcilers.run import decide
+from sfg.web.app import create_app
+from sfg.web.reader import Reader
+from sfg.web.visit import Site
+from support.bundle import unbundle
+from support.mutation import as_json
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+NOW = datetime.now(UTC)
+KEYS = sorted(
+    {k for kind in vars(records).values() for k in getattr(kind, "__struct_fields__", ())}
+)
+OF_A_RUN = ("", "/diff", "/compare/folded", "/stages/s1", "/stages/s2", "/stages/s1/attempts/1")
+
+
+class Spoiled(NamedTuple):
+    ref: str
+    path: str
+    content: bytes
+
+    @property
+    def kind(self):
+        return self.ref.split("/")[2]
+
+    @property
+    def name(self):
+        return self.ref.split("/")[-1]
+
+    def pages(self):
+        return {
+            "runs": [f"/runs/{self.name}{page}" for page in OF_A_RUN],
+            "sessions": [f"/sessions/{self.name}{page}" for page in ("", "/turns/1")],
+            "meta": ["/runs/folded", "/runs/folded-failed"],
+        }.get(self.kind, [])
+
+
+class State:
+    def __init__(self, project):
+        self.project, self._repo = project, Repository(project.path)
+        self._objects = objects = self._repo.objects
+        self._tips = {f"refs/sfg/{n}": tip for n, tip in self._repo.refs("refs/sfg/").items()}
+        self._records = {
+            (ref, path): json.loads(objects.read(entry.id))
+            for ref, tip in self._tips.items()
+            for path, entry in objects.walk(tip)
+            if path.endswith(".json") and not re.search("/(archive|logs)/", ref)
+        }
+        site = Site(Reader(project.path, THIS_MACHINE, lambda *_: None))
+        self.dashboard = TestClient(create_app(site), "http://localhost")
+
+    def changes(self, apart_from="^$"):
+        """Each kind of record as often as any other."""
+        kinds = {}
+        for ref, path in sorted(self._records):
+            if not re.search(apart_from, ref):
+                kinds.setdefault(re.sub(r"\d", "", path), []).append((ref, path))
+
+        def versions(place):
+            contents = as_json(self._records[place], KEYS)
+            return contents.map(lambda content: Spoiled(*place, content))
+
+        return st.one_of(*map(st.sampled_from, kinds.values())).flatmap(versions)
+
+    def spoil(self, change):
+        """Of the runs, only the one that is spoiled is left, so that a pass has little to do."""
+        tip, git = self._tips[change.ref], self._repo.common_dir
+        tree = self._objects.write_tree({change.path: change.content}, tip)
+        wanted = {
+            ref: t for ref, t in self._tips.items() if re.search("/(meta|archive|logs)/", ref)
+        }
+        wanted[change.ref] = self._objects.write_commit(tree, [tip], "Spoil", NOW)
+        if change.kind == "inbox":
+            wanted |= {"refs/sfg/runs/answered": self._tips["refs/sfg/runs/answered"]}
+        # As files, since starting git would take longer than all the rest.
+        (git / "packed-refs").unlink(missing_ok=True)
+        for file in (*git.glob("refs/sfg/**/*"), *git.glob("refs/heads/sfg/*")):
+            if file.is_file():
+                file.unlink()
+        for ref, commit in wanted.items():
+            (git / ref).write_text(f"{commit}\n")
+        return Store(self._repo)
+
+
+@pytest.fixture
+def state(inside, server, monkeypatch):
+    unbundle(inside, server)
+    inside.git("config", "maintenance.auto", "false")
+    # With their runs gone, these would start again.
+    inside.git("rm", "-rq", "runs")
+    inside.commit()
+    monkeypatch.setenv("HTTPS_PROXY", server.url)
+    return State(inside)
+
+
+def read(store, change):
+    if change.kind == "runs":
+        stored = store.load(change.name)
+        msgspec.json.encode(queries.detail_of(store, stored))
+        spans.of_run(stored.state), list(stats.samples_of(stored.state, {}))
+        if stored.state.run.base is not None:
+            decide_about(store.plan(stored), stored.state)
+    elif change.kind == "sessions":
+        stored = (sessions := Sessions(store)).load(change.name)
+        msgspec.json.encode(sessions.detail(stored, None))
+        sessions.pinned(stored)
+        for turn in sessions.turns_backwards(stored):
+            spans.of_turn(stored.state.session, turn)
+    elif change.kind == "inbox":
+        return "refused" if store.inbox()[1] else None
+    else:
+        store.is_marked(), store.record("folded"), store.record("folded-failed")
+        return "refused" if store.archived()[1] else None
+    return None
+
+
+def decide_about(plan, state):
+    """With no news, with each order, and with an answer to each gate."""
+    run, by = state.run, records.Origin(route="inbox")
+    orders = [OrderEntry(run=run.id, verb=verb) for verb in ("cancel", "retry")]
+    answers = [
+        DecisionEntry(run=run.id, gate=gate.id, subject=gate.subject, answer="approve")
+        for gate in state.gates.values()
+    ]
+    news = [[], *([m.Ordered(o, by)] for o in orders), *([m.Decided(a, by)] for a in answers)]
+    lease, patience = records.Lease(holder="h", pid=1), timedelta(hours=1)
+    situation = m.Situation(
+        now=NOW, manifest=Manifest(), lease=lease, may_work=True, slots=4, patience=patience
+    )
+    merged, published = records.Merged(commit=str(run.base)), m.Published(True, None)
+    for events in news:
+        decision = decide(plan, state, events, situation, lambda _: merged, lambda _: published)
+        msgspec.json.encode(decision.state.run)
+
+
+def test_stored_records(fuzz, state):
+    def check(change):
+        fate = read(state.spoil(change), change)
+        pages = ["/", *change.pages()]
+        state.dashboard.get(pages[zlib.crc32(change.content) % len(pages)])
+        return fate
+
+    fuzz(state.changes(), check, 60, shares=3)
+
+
+def test_stored_records_under_the_verbs(fuzz, state):
+    """A record that decodes, and is wrong all the same, gets much further than a torn one."""
+
+    def check(change):
+        name = change.name
+        try:
+            read(state.spoil(change), change)
+        except SfgError:
+            if zlib.crc32(change.content) % 4:
+                return "refused at once"
+        verbs = {
+            "runs": [("status", name), ("next", name), ("verify", name), ("diff", name, "folded")],
+            "sessions": [("agents", "sessions", "desk")],
+        }.get(change.kind, [("status", "folded")])
+        verbs += [
+            ("status", "--all"),
+            ("stats",),
+            ("reconcile",),
+            ("gc", "--runs-days", "0", "--dry-run"),
+        ]
+        said = "".join(sfg(*verb) for verb in verbs)
+        return "reported" if re.search("damaged|cannot be read", said) else "taken"
+
+    # A first attempt of `interrupted` would sleep.
+    fuzz(state.changes(apart_from="/interrupted"), check, 8, shares=2)
+
+
+def sfg(*args):
+    """In this process. What the command line would not explain is raised."""
+    result = CliRunner().invoke(app, args)
+    if not isinstance(result.exception, SfgError | WaitingError | SystemExit | None):
+        raise result.exception
+    return f"{result.output}{result.exception}"
