@@ -62,7 +62,13 @@ def open_pulls(client: Client, store: Store) -> list[Pull]:
 def of_the_event(pulls: list[Pull]) -> list[Pull]:
     """All of them, if the job was not started by one."""
     event = os.environ.get("GITHUB_EVENT_PATH")
-    named = event and msgspec.json.decode(Path(event).read_bytes(), type=_Event).pull_request
+    try:
+        named = event and msgspec.json.decode(Path(event).read_bytes(), type=_Event).pull_request
+    except (OSError, ValueError, RecursionError) as error:
+        raise SfgError(
+            f"GITHUB_EVENT_PATH names no event of GitHub's: {error}. Unset it to check every "
+            "open pull request."
+        ) from None
     heads = {pull.head.sha for pull in pulls if not named or pull.number == named.number}
     return [pull for pull in pulls if pull.head.sha in heads]
 

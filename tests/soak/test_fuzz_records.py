@@ -19,7 +19,7 @@ from sfg.controller.engine.personal import THIS_MACHINE
 from sfg.gitstore import queries, records, spans, stats
 from sfg.gitstore.inbox_records import DecisionEntry, OrderEntry
 from sfg.gitstore.repository import Repository
-from sfg.gitstore.sessions import Sessions
+from sfg.gitstore.sessions.reader import Sessions
 from sfg.gitstore.store import Store
 from sfg.reconcilers import messages as m
 from sfg.reconcilers.run import decide

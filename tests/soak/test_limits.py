@@ -19,7 +19,11 @@ from support.talk import agent
 
 pytestmark = pytest.mark.slow
 CAPS = {resource.RLIMIT_DATA: 1024 * limits.MIB, resource.RLIMIT_CPU: 60}
-only_in_full = pytest.mark.skipif(not FULL, reason="`make soak` tries this one")
+
+
+def only_in_full(test):
+    test.__test__ = FULL
+    return test
 
 
 @pytest.fixture

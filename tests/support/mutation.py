@@ -118,8 +118,9 @@ PACK = {
         "stages": chain({"run": {"$setting": "test"}}, {"uses": "./s2.stage.yaml"}),
     },
     "packs/k/s2.stage.yaml": {"id": "s2", "system_prompt": "Write r.md.", "role": "dev"}
-    | {"reads": ["s1"], "verdict": True, "io": {"output": {"schema": _REF}}}
-    | {"verify": [{"id": "v", "type": "artifact", "artifact": "r.md"}]},
+    | {"reads": ["s1"], "verdict": {"repair": ["s1"], "max_repairs": 1}}
+    | {"io": {"output": {"schema": _REF}}}
+    | {"verify": [{"id": "v", "type": "artifact", "when": ["emit"], "basename": "r.md"}]},
     "packs/k/roles/dev.md": "---\nname: dev\n---\nYou build.\n",
     "runs/r.run.yaml": {"pipeline": "k/all", "task": {"goal": "Build."}},
 }
