@@ -61,7 +61,8 @@ class _Resolver:
             del schema["$ref"]
             target = self._follow(node.at("$ref"), reference, open_refs)
             filled = self.resolve(target, pointer, pointer, (*open_refs, reference))
-            schema = _combine(filled, schema)
+            # One that is no mapping has been reported where it is written.
+            schema = _combine(filled if isinstance(filled, dict) else {}, schema)
         elif isinstance(reference, str):
             schema["$ref"] = _rebase(reference, root)
         return _or_null(schema) if nullable else schema
@@ -128,7 +129,9 @@ def _combine(target: JsonSchema, siblings: JsonSchema) -> JsonSchema:
         properties = target["properties"] | siblings["properties"]
         return target | {"properties": properties, "required": [*dict.fromkeys(required)]}
     if target.keys() & siblings.keys() - {"title", "description"}:
-        return target | {"allOf": [*target.get("allOf", []), siblings]}
+        others = target.get("allOf", [])
+        # What is not a list stays as it is, to be reported with the schema's other faults.
+        return target | {"allOf": [*others, siblings] if isinstance(others, list) else others}
     return target | siblings
 
 

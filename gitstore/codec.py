@@ -1,5 +1,7 @@
 """Records as JSON files, keeping whatever a newer sfg put there."""
 
+import re
+from datetime import datetime
 from typing import Any, TypeVar
 
 import msgspec
@@ -9,6 +11,8 @@ from sfg.gitstore.objects import ObjectError, Objects
 from sfg.gitstore.records import FORMAT
 
 T = TypeVar("T")
+# A time with no zone, or at an end of the calendar. Most records need no closer look than this.
+_ODD_TIME = re.compile(rb'-\d\d-\d\d.(?:[\d:.]+"|(?<=(?:000|999).{8}))')
 
 
 class UnreadableRecordError(SfgError):
@@ -27,9 +31,21 @@ def decode(content: bytes, kind: type[T], name: str) -> T:
             raise UnreadableRecordError(
                 f"{name} has format {stored}, and this sfg reads up to {FORMAT}. Upgrade sfg."
             )
-        return msgspec.convert(raw, kind)
+        record = msgspec.convert(raw, kind)
+        if _ODD_TIME.search(content):
+            _check_times(msgspec.to_builtins(record, builtin_types=[datetime]))
+        return record
     except (msgspec.MsgspecError, RecursionError, UnicodeDecodeError) as error:
         raise UnreadableRecordError(f"{name} is damaged: {error}.") from None
+
+
+def _check_times(value: object) -> None:
+    """Refuse those that could not be compared with another, or added to."""
+    if isinstance(value, datetime) and (value.tzinfo is None or not 10 <= value.year < 9990):
+        raise msgspec.ValidationError(f"sfg writes no such time as {value.isoformat()}")
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            _check_times(item)
 
 
 def read_record(objects: Objects, tip: str, path: str, kind: type[T], owner: str) -> T:

@@ -60,7 +60,10 @@ class Objects:
         )
 
     def __contains__(self, object_id: str) -> bool:
-        return object_id in self.backend.odb
+        try:
+            return object_id in self.backend.odb
+        except (TypeError, ValueError):  # A damaged record can have any text for an id.
+            return False
 
     @property
     def is_partial(self) -> bool:
@@ -83,7 +86,7 @@ class Objects:
         """Without reading the blob, which may be huge."""
         try:
             return self.backend.odb.read_header(blob)[1]
-        except KeyError:
+        except (KeyError, ValueError):
             raise self._unreadable(blob) from None
 
     def commit(self, commit: str) -> pygit2.Commit:

@@ -240,6 +240,8 @@ class Store:
             stage_id: self._stage(folder.id, f"{self.run_ref(run_id)}:stages/{stage_id}")
             for stage_id, folder in self.objects.children(tip, "stages").items()
         }
+        if odd := next((name for name, stage in stages.items() if stage.id != name), None):
+            raise UnreadableRecordError(f"{self.run_ref(run_id)}:stages/{odd} holds another stage.")
         return Stored(tip, RunState(run, stages, self.gates(run_id, tip)))
 
     def gates(self, run_id: str, tip: str) -> dict[str, Gate]:
@@ -279,14 +281,18 @@ class Store:
         from pydantic import ValidationError
 
         from sfg.catalog.plan import Plan
+        from sfg.gitstore.coherence import contradictions
 
         try:
-            return Plan.model_validate_json(self.objects.file(stored.tip, "pipeline.json") or "")
+            plan = Plan.model_validate_json(self.objects.file(stored.tip, "pipeline.json") or "")
         except ValidationError:
             message = (
                 f"The pipeline.json of {stored.state.run.id} is damaged, or needs a newer sfg."
             )
             raise UnreadableRecordError(message) from None
+        if why := next(contradictions(plan, stored.state), None):
+            raise UnreadableRecordError(f"{self.run_ref(stored.state.run.id)} is damaged: {why}.")
+        return plan
 
     def is_held(self, run: RunRecord) -> bool:
         """Another clone's lease is judged as of the last fetch: it may have been renewed since."""

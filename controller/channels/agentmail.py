@@ -18,6 +18,7 @@ from sfg.catalog.errors import SfgError
 from sfg.controller.channels.provider import TIMEOUT_SECONDS, Heard, Part, Provider, fields_of
 from sfg.reconcilers.turn.messages import NotSent
 
+_GARBLED = (msgspec.MsgspecError, UnicodeDecodeError, RecursionError)
 _MOST_PAGES, _LARGEST_EVENT, _LONGEST_HTML = 200, 16 * 2**20, 500_000
 _ROBOTS = re.compile(r"(no[-_.]?reply|do[-_.]?not[-_.]?reply|mailer-daemon|postmaster)\b")
 _FOLLOWS_ON = re.compile(r"\s*(re|fwd?)\s*:", re.IGNORECASE)
@@ -95,7 +96,7 @@ class AgentMail(Provider):
             if not response.is_success:
                 raise BusyError(self._refusal(response))
             return msgspec.json.decode(response.content, type=kind)
-        except (httpx2.HTTPError, msgspec.MsgspecError) as error:
+        except (httpx2.HTTPError, *_GARBLED) as error:
             raise BusyError(self.unanswered(error)) from None
 
     def since(self, moment: datetime) -> Iterator[Mail]:
@@ -132,7 +133,7 @@ class AgentMail(Provider):
                         yield None
                     elif frame.event_type == "message.received":
                         yield msgspec.convert(frame.message, Mail)
-        except (WebSocketException, OSError, msgspec.MsgspecError) as error:
+        except (WebSocketException, OSError, *_GARBLED) as error:
             raise SfgError(self.told("AgentMail's stream broke", error)) from None
 
     def heard(self, mail: Mail) -> Heard | None:

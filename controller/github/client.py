@@ -191,7 +191,7 @@ def _wait_asked_by(response: httpx2.Response) -> float | None:
 
 
 def _is_full(response: httpx2.Response) -> bool:
-    with contextlib.suppress(msgspec.MsgspecError):
+    with contextlib.suppress(msgspec.MsgspecError, RecursionError):
         return len(msgspec.json.decode(response.content, type=list[msgspec.Raw])) >= PAGE
     return False
 
@@ -199,7 +199,7 @@ def _is_full(response: httpx2.Response) -> bool:
 def _read(response: httpx2.Response, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(response.content, type=kind)
-    except (msgspec.MsgspecError, UnicodeDecodeError) as error:
+    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
         where = response.request.url.path
         raise GitHubError(f"The answer from {where} is not GitHub's: {error}.") from None
 

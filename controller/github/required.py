@@ -64,7 +64,7 @@ def of_the_event(pulls: list[Pull]) -> list[Pull]:
     event = os.environ.get("GITHUB_EVENT_PATH")
     try:
         named = event and msgspec.json.decode(Path(event).read_bytes(), type=_Event).pull_request
-    except (OSError, ValueError, RecursionError) as error:
+    except (OSError, msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
         raise SfgError(
             f"GITHUB_EVENT_PATH names no event of GitHub's: {error}. Unset it to check every "
             "open pull request."

@@ -1,8 +1,11 @@
 """GitHub's issues and pull requests, as far as sfg reads them."""
 
 from datetime import datetime
+from typing import Annotated
 
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
+
+Moment = Annotated[datetime, Meta(tz=True)]
 
 
 class User(Struct):
@@ -34,8 +37,8 @@ class Issue(Struct, kw_only=True):
     title: str
     html_url: str
     state: str
-    created_at: datetime
-    updated_at: datetime
+    created_at: Moment
+    updated_at: Moment
     user: User | None = None
     body: str | None = None
     labels: list[Label] = []
@@ -47,7 +50,7 @@ class Pull(Issue, kw_only=True):
     head: Branch
     base: Branch
     draft: bool = False
-    merged_at: datetime | None = None
+    merged_at: Moment | None = None
 
     @property
     def is_fork(self) -> bool:

@@ -2,22 +2,21 @@
 
 import contextlib
 from collections.abc import Iterator
-from datetime import datetime
 from http import HTTPStatus
 from urllib.parse import quote
 
 from msgspec import Raw, Struct
 
 from sfg.controller.github.client import Client, GitHubError
-from sfg.controller.github.resources import User
+from sfg.controller.github.resources import Moment, User
 from sfg.reconcilers.comments import Comment
 
 
 class _Comment(Struct):
     id: int
     html_url: str
-    created_at: datetime
-    updated_at: datetime
+    created_at: Moment
+    updated_at: Moment
     user: User | None = None
     body: str | None = None
     performed_via_github_app: dict[str, Raw] | None = None

@@ -131,7 +131,7 @@ class ProgramHost(Host):
         assert process.stdout is not None
         garbage = b""
         try:
-            async for line in process.stdout:
+            while line := await _next_line(process.stdout):
                 if self.prints_events and (event := _record(line)) is not None:
                     self.hear(event)
                 elif line.strip():
@@ -148,6 +148,14 @@ class ProgramHost(Host):
             with suppress(ProcessLookupError, TimeoutError):
                 self._process.terminate()
                 await asyncio.wait_for(self._process.wait(), 1)
+
+
+async def _next_line(output: asyncio.StreamReader) -> bytes:
+    try:
+        return await output.readline()
+    except ValueError:
+        what = f"The client printed a line of more than {limits.size(limits.HOST_LINE_BYTES)}."
+        raise AttemptError(Reason.HOST_GARBLED, what) from None
 
 
 def unstartable(program: str, error: OSError) -> AttemptError:

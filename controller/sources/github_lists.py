@@ -1,7 +1,6 @@
 """What has happened in a repository, from the lists that GitHub keeps of it. For one poll."""
 
 from collections.abc import Iterator
-from datetime import datetime
 from http import HTTPStatus
 from itertools import takewhile, tee
 from typing import Any, NamedTuple, TypeVar
@@ -10,7 +9,7 @@ from msgspec import Struct, field
 
 from sfg.catalog.trigger_github import Subject
 from sfg.controller.github.client import PAGE, Client, GitHubError
-from sfg.controller.github.resources import Issue, Label, Pull, User
+from sfg.controller.github.resources import Issue, Label, Moment, Pull, User
 
 _LATEST = {"state": "all", "direction": "desc"}
 
@@ -18,7 +17,7 @@ _LATEST = {"state": "all", "direction": "desc"}
 class _Entry(Struct):
     id: int
     event: str
-    created_at: datetime
+    created_at: Moment
     actor: User | None = None
     issue: Issue | None = None
     label: Label | None = None
@@ -34,7 +33,7 @@ class Review(Struct):
     html_url: str
     user: User | None = None
     body: str | None = None
-    submitted: datetime | None = field(default=None, name="submitted_at")
+    submitted: Moment | None = field(default=None, name="submitted_at")
     """None while it is a draft."""
 
 

@@ -1,7 +1,6 @@
 """Who is truly behind what has happened on GitHub, and whether they may fire a trigger."""
 
 import re
-from datetime import datetime
 from functools import cache
 from http import HTTPStatus
 
@@ -10,7 +9,7 @@ from msgspec import Struct
 from sfg.catalog.names import RUN_ID
 from sfg.catalog.trigger_github import GitHubConfig
 from sfg.controller.github.client import Client, GitHubError
-from sfg.controller.github.resources import Pull, User
+from sfg.controller.github.resources import Moment, Pull, User
 from sfg.controller.github.threads import can_write
 from sfg.controller.sources.github_lists import Happening
 from sfg.gitstore.store import Store
@@ -26,7 +25,7 @@ _QUERY = f"""query($owner: String!, $name: String!, $number: Int!) {{
 
 
 class _Edit(Struct):
-    at: datetime
+    at: Moment
     by: User | None
 
 

@@ -62,6 +62,8 @@ def test_a_pattern_that_runs_away_is_given_up():
         ({"$ref": "#/schemas/A"}, {"A": {"items": {"$ref": "#/schemas/A"}}}, "refers to itself"),
         ({"$ref": "https://example.invalid/schema.json"}, {}, "leads nowhere"),
         ({"$ref": "#/$defs/absent"}, {}, "leads nowhere"),
+        ({"$ref": "#/schemas/A"}, {"A": "integer"}, "must be a mapping"),
+        ({"$ref": "#/schemas/A", "allOf": [{}]}, {"A": {"allOf": 1}}, "not valid JSON Schema"),
         ({"pattern": "("}, {}, "not a regular expression"),
         (
             {"$ref": "#/schemas/s15"},

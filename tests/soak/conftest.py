@@ -49,7 +49,7 @@ def fuzz(request, count):
                 counts["FAULTS"] += 1
                 frames = traceback.extract_tb(error.__traceback__)
                 ours = [
-                    f"{f.filename}:{f.lineno}" for f in frames if "site-packages" not in f.filename
+                    f"{f.filename}:{f.lineno}" for f in frames if "/lib/python" not in f.filename
                 ]
                 faults.setdefault(ours[-1], f"{error!r:.300} via {ours[-3:-1]} on {value!r:.1500}")
             finally:

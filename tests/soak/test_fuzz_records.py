@@ -17,6 +17,7 @@ from sfg.catalog.manifest import Manifest
 from sfg.controller.cli.main import WaitingError, app
 from sfg.controller.engine.personal import THIS_MACHINE
 from sfg.gitstore import queries, records, spans, stats
+from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.inbox_records import DecisionEntry, OrderEntry
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.sessions.reader import Sessions
@@ -85,6 +86,11 @@ class State:
 
         return st.one_of(*map(st.sampled_from, kinds.values())).flatmap(versions)
 
+    def edited(self, ref, path, old, new):
+        text = json.dumps(self._records[ref := f"refs/sfg/{ref}", path])
+        assert re.search(old, text)
+        return Spoiled(ref, path, re.sub(old, new, text, count=1).encode())
+
     def spoil(self, change):
         """Of the runs, only the one that is spoiled is left, so that a pass has little to do."""
         tip, git = self._tips[change.ref], self._repo.common_dir
@@ -101,6 +107,7 @@ class State:
             if file.is_file():
                 file.unlink()
         for ref, commit in wanted.items():
+            (git / ref).parent.mkdir(parents=True, exist_ok=True)
             (git / ref).write_text(f"{commit}\n")
         return Store(self._repo)
 
@@ -154,6 +161,35 @@ def decide_about(plan, state):
     for events in news:
         decision = decide(plan, state, events, situation, lambda _: merged, lambda _: published)
         msgspec.json.encode(decision.state.run)
+
+
+CREATED = r'(?<="created_at": ")[^"]*'
+DAMAGE = [
+    ("runs/failed", "run.json", CREATED, "2026-01-01T00:00:00", "no such time"),
+    ("runs/failed", "run.json", CREATED, "9999-12-31T23:59:59-14:00", "no such time"),
+    ("runs/failed", "run.json", CREATED, "0001-01-01T00:00:00+14:00", "no such time"),
+    ("runs/failed", "pipeline.json", '"to": "s2"', '"to": "x"', "leads to a stage that is not"),
+    ("runs/failed", "pipeline.json", r'\["s2"\]', '["s1"]', "does not lead to it"),
+    ("runs/failed", "stages/s2/stage.json", '"s2"', '"s1"', "holds another stage"),
+    ("runs/waiting", "gates/s2-1.json", '"s2"', '"x"', "not one of its stages"),
+]
+
+
+def test_a_record_that_decodes_and_cannot_be_right_is_called_damaged(state):
+    for *edit, words in DAMAGE:
+        with pytest.raises(UnreadableRecordError, match=words):
+            read(state.spoil(change := state.edited(*edit)), change)
+
+
+def test_text_that_looks_like_an_odd_time_is_only_text(state):
+    change = state.edited("runs/failed", "run.json", '"flaky"', '"2026-01-01T00:00:00"')
+    assert state.spoil(change).load("failed").state.run.pipeline == "2026-01-01T00:00:00"
+
+
+def test_a_folded_run_whose_tip_is_no_id_is_not_found(state):
+    change = state.edited("meta/index", "folded/9c/folded.json", '"tip": "', '"tip": "no id')
+    with pytest.raises(SfgError):
+        state.spoil(change).load("folded")
 
 
 def test_stored_records(fuzz, state):

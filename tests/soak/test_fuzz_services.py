@@ -13,6 +13,7 @@ import pytest
 from hypothesis import strategies as st
 
 from sfg.catalog.connections import ConnectionsFile
+from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.trigger import TriggerFile
 from sfg.controller.channels.agentmail import AgentMail
@@ -60,6 +61,7 @@ SAID = [
     _DATED | {"id": 1, "body": f"{comments.GATE_MARK}r s2-1 {'a' * 12} open -->\nGo on?"},
     _DATED | {"id": 2, "body": "/sfg approve r/s2-1 Fine\r\nOn Monday, A <a@b> wrote:\n> Go on?"},
 ]
+TOO_DEEP = b'[{"x":' + b"[" * 100_000
 
 
 def one_spoiled(answers):
@@ -135,6 +137,21 @@ def test_github_s_comments_and_event_file(fuzz, feed, tmp_path, monkeypatch):
     fuzz(one_spoiled({"comments": SAID, "event": {"pull_request": {"number": 1}}}), check, 40)
 
 
+@pytest.mark.parametrize(
+    "body", [TOO_DEEP, json.dumps(SAID).replace("00Z", "00").encode()], ids=["deep", "no zone"]
+)
+def test_an_answer_that_github_would_not_give_is_refused(feed, body):
+    with pytest.raises(SfgError, match="is not GitHub's"):
+        Thread(feed({"comments": SAID}, ("comments", body))._client, 1).marked(comments.GATE_MARK)
+
+
+def test_an_event_file_that_holds_no_event_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("GITHUB_EVENT_PATH", str(file := tmp_path / "event.json"))
+    file.write_text("1")
+    with pytest.raises(SfgError, match="GITHUB_EVENT_PATH"):
+        required.of_the_event([])
+
+
 def test_agentmail(fuzz, monkeypatch):
     listed = {"message_id": "m", "thread_id": "t", "from": "Tester <tester@example.com>"}
     listed |= {"timestamp": AT, "labels": ["received"], "subject": "Hi"}
@@ -161,4 +178,7 @@ def test_agentmail(fuzz, monkeypatch):
         return "heard" if any(heard) else "ignored"
 
     assert check(("none", b"")) == check(("frame", json.dumps(frame))) == "heard"
+    for place in ("messages", "frame"):
+        with pytest.raises(SfgError):
+            check((place, TOO_DEEP[1:]))
     fuzz(one_spoiled(answers | {"frame": frame}), check, 60)

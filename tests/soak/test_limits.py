@@ -283,7 +283,6 @@ def test_limits_on_a_mail(project, tried):
     tried(4)
 
 
-@only_in_full
 def test_the_limit_on_a_host_s_line(project, tried):
     sizes = (str(limits.HOST_LINE_BYTES + past) for past in (0, 1))
     said = capped(project, sys.executable, "-c", _HOST_LINE, '{"type":"agent_settled"}', *sizes)
