@@ -17,7 +17,7 @@ quick: $(READY)  ## The suite without its slow tests.
 
 soak: $(READY)  ## The fault campaigns at full size. SEED=n repeats one, KILLS=n resizes it.
 	@seed=$(or $(SEED),$$(date +%s)); echo "Seed $$seed. To repeat it: make soak SEED=$$seed"; \
-		SOAK=full SOAK_SEED=$$seed SOAK_KILLS=$(KILLS) $(BIN)/pytest -s tests/soak
+		SOAK=full SOAK_SEED=$$seed SOAK_KILLS=$(KILLS) $(BIN)/pytest -n 2 tests/soak
 
 lint: $(READY)  ## Format, lint, types and layers.
 	$(BIN)/ruff format --check .

@@ -13,7 +13,7 @@ from sfg.catalog.errors import SfgError
 from support.scale import FULL, SEED
 
 _HANG_CPU_SECONDS = 20
-_READER_CPU_SECONDS = float(os.environ.get("SOAK_FUZZ_SECONDS") or 25)
+_READER_CPU_SECONDS = float(os.environ.get("SOAK_FUZZ_SECONDS") or 15)
 
 
 class Hang(BaseException):

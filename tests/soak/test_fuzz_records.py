@@ -172,6 +172,9 @@ DAMAGE = [
     ("runs/failed", "pipeline.json", r'\["s2"\]', '["s1"]', "does not lead to it"),
     ("runs/failed", "stages/s2/stage.json", '"s2"', '"s1"', "holds another stage"),
     ("runs/waiting", "gates/s2-1.json", '"s2"', '"x"', "not one of its stages"),
+    ("runs/waiting", "stages/s2/stage.json", '"waiting".*', '"running"}', "with no attempt"),
+    ("runs/waiting", "gates/s2-1.json", '"ask"', '"budget"', "lacks what it is about"),
+    ("runs/waiting", "stages/s2/stage.json", '"attempts"', '"x"', "lacks what it is about"),
 ]
 
 
