@@ -175,7 +175,7 @@ class Sandboxes:
         layers = _layered(mounts)
         # Each attempt gets an empty /tmp. The folders that bubblewrap mounts on can stay.
         for tmp in (mount for mount, _ in layers if mount.source == own[_TMP]):
-            reset(own[_TMP], _ways(layers, tmp), {})
+            reset(own[_TMP], {way for way in _ways(layers, tmp) if (_TMP / way).is_dir()}, {})
         return Sandbox([mount for mount, _ in layers], network, blank, self._unset)
 
     def _git(self, worktree: Worktree, commit: str) -> Iterator[Mount]:

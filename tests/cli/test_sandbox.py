@@ -4,6 +4,7 @@ import contextlib
 import json
 import shutil
 import socket
+import tempfile
 
 import pytest
 
@@ -153,6 +154,14 @@ def test_what_a_stage_did_to_its_git_folder_and_to_tmp_is_gone_for_the_next(proj
     assert "d objects/info" in first
     assert second == first
     project.assert_tidy()
+
+
+def test_a_single_file_in_tmp_can_be_made_readable(project):
+    with tempfile.NamedTemporaryFile("w", dir="/tmp") as file:
+        print("mirror", file=file, flush=True)
+        stages = chain(*[f'cp {file.name} "$SFG_ARTIFACTS/seen"'] * 2)
+        project.run(stages, {"sfg.yaml": {"worktree": {"readable": [file.name]}}})
+    assert project.sfg("show", "r", "s2", "seen").stdout == "mirror\n"
 
 
 def test_the_controller_obeys_no_setting_that_a_stage_wrote(project):
