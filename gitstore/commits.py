@@ -1,5 +1,6 @@
 """Reading commits that anyone may have made, and following them back."""
 
+import contextlib
 from typing import NamedTuple
 
 from sfg.gitstore.objects import Identity, ObjectError, Objects
@@ -18,10 +19,12 @@ class Commit(NamedTuple):
 
 
 def commit_at(objects: Objects, commit: str) -> Commit:
-    """Read as UTF-8. pygit2 trusts the commit's `encoding` header, and raises if that is wrong."""
+    """pygit2 trusts the commit's `encoding` header, and raises if that is wrong."""
     made = objects.commit(commit)
     raw = made.author.raw_name, made.author.raw_email, made.raw_message
     name, email, message = (text.decode(errors="replace") for text in raw)
+    with contextlib.suppress(LookupError, ValueError):
+        name = made.author.name
     return Commit(commit, objects.parents(commit), Identity(name, email), message)
 
 

@@ -1,5 +1,6 @@
 """`sfg verify --commit` and `sfg blame`, over the ways in which a result reaches a branch."""
 
+import os
 import shutil
 
 import pytest
@@ -385,9 +386,11 @@ def test_cached_work_is_blamed_on_the_model_that_did_it_in_a_clone_that_must_fet
     assert other.json("verify", "--commit", "HEAD")["run"] == "cached"
 
 
-@pytest.mark.parametrize("encoding", ["US-ASCII", "latin-9"])
-def test_a_commit_that_names_a_false_encoding_is_blamed_on_its_author(done, encoding):
+@pytest.mark.parametrize(
+    ("encoding", "real"), [("ISO-8859-1", "latin-1"), ("US-ASCII", "utf-8"), ("latin-9", "utf-8")]
+)
+def test_a_commit_is_blamed_on_its_author_whatever_encoding_it_names(done, encoding, real):
     done.write({FILE: "mine\n"})
-    author = "--author=José <jose@example.com>"
+    author = os.fsdecode("--author=José <jose@example.com>".encode(real))
     done.git("-c", f"i18n.commitEncoding={encoding}", "commit", "-qam", "Voilà", author)
     assert blame(done)["mine"].message.startswith("By José,")
