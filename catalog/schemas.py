@@ -28,6 +28,8 @@ class SchemaError(Exception):
 def resolve_schema(node: Node, named: Mapping[str, Node]) -> JsonSchema:
     """Standard JSON Schema: `#/schemas/NAME` filled in, and `nullable` spelled out."""
     schema: JsonSchema = _Resolver(named).resolve(node, pointer="", root="", open_refs=())
+    if not isinstance(schema, dict):
+        raise SchemaError(node, "A schema must be a mapping, such as `{type: object}`.")
     if fault := fault_in(json.dumps(schema)):
         steps, message = fault
         raise SchemaError(node.at(*steps), message)

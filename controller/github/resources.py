@@ -26,7 +26,8 @@ class Branch(Struct):
     """A pull request's head, or its base."""
 
     ref: str
-    sha: str
+    sha: Annotated[str, Meta(pattern=r"\A[0-9a-f]{1,64}\Z")]
+    """It goes into addresses and git commands as it is."""
     user: User | None = None
     repo: Repository | None = None
     """None once a fork is deleted."""

@@ -132,6 +132,7 @@ def test_a_project_overrides_one_role_template_or_stage():
         (edited("stages/qa.yaml", "test_paths", "test_path"), "no setting `test_path`"),
         (edited("pack.yaml", "FAIL, ESC", "FAILED, ESC"), "needs a `status` with an `enum`"),
         (edited("pack.yaml", "FAIL, ESC", "[FAIL], ESC"), "needs a `status` with an `enum`"),
+        ({f"{PACK}/pack.yaml": "settings: none"}, "A schema must be a mapping"),
         (edited("pack.yaml", "\nschemas:", "\nschemas:\n  spare: {}"), "the schema `spare`"),
     ],
 )

@@ -18,6 +18,7 @@ from sfg.catalog.manifest import Manifest
 from sfg.catalog.trigger import TriggerFile
 from sfg.controller.channels.agentmail import AgentMail
 from sfg.controller.github import required
+from sfg.controller.github.resources import Pull
 from sfg.controller.github.threads import Thread
 from sfg.controller.sources.feed import Reading
 from sfg.controller.sources.github import GitHubFeed
@@ -143,6 +144,12 @@ def test_github_s_comments_and_event_file(fuzz, feed, tmp_path, monkeypatch):
 def test_an_answer_that_github_would_not_give_is_refused(feed, body):
     with pytest.raises(SfgError, match="is not GitHub's"):
         Thread(feed({"comments": SAID}, ("comments", body))._client, 1).marked(comments.GATE_MARK)
+
+
+def test_a_head_that_is_no_commit_s_id_is_refused(feed):
+    pulls = json.dumps([_PULL | {"head": _BRANCH | {"sha": "../\n"}}]).encode()
+    with pytest.raises(SfgError, match="is not GitHub's"):
+        list(feed(POLLED, ("pulls", pulls))._client.pages("pulls", Pull))
 
 
 def test_an_event_file_that_holds_no_event_is_named(tmp_path, monkeypatch):
