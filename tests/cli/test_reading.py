@@ -146,7 +146,9 @@ def test_an_option_that_is_about_one_stage_is_not_dropped_unseen(project):
         ("show", "--attempt", "1"),
         ("diff", "--attempt", "1"),
     ):
-        assert f"sfg {verb} r STAGE" in project.sfg(verb, "r", *options, code=1).stderr
+        said = project.sfg(verb, "r", *options)
+        assert f"sfg {verb} r STAGE" in said.stderr
+        assert said.stdout == project.sfg(verb, "r").stdout
     assert "No stage of r has an attempt 7" in project.sfg("log", "r", "--attempt", "7").stderr
 
 

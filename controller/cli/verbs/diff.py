@@ -59,7 +59,7 @@ def diff(
     as_json: bool,
 ) -> None:
     if stage_id is None and number is not None:
-        raise SfgError(f"--attempt is about one stage: sfg diff {run_id} STAGE --attempt {number}")
+        warn(f"--attempt needs a stage, and is ignored: sfg diff {run_id} STAGE --attempt {number}")
     change = Change(
         store.repo, *queries.ends_of_change(store, store.load(run_id), stage_id, number)
     )

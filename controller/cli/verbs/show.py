@@ -1,8 +1,7 @@
 """`sfg show`: a stage's envelope, checks or artifact."""
 
-from sfg.catalog.errors import SfgError
 from sfg.controller.cli import render
-from sfg.controller.cli.terminal import say, say_content, say_json
+from sfg.controller.cli.terminal import say, say_content, say_json, warn
 from sfg.gitstore import queries
 from sfg.gitstore.store import Store
 
@@ -19,7 +18,7 @@ def show(
 ) -> None:
     stored = store.load(run_id)
     if stage_id is None and (checks or number is not None):
-        raise SfgError(f"--checks and --attempt are about one stage: sfg show {run_id} STAGE …")
+        warn(f"--checks and --attempt need a stage, and are ignored: sfg show {run_id} STAGE …")
     if stage_id is None:
         say_json({stage.id: stage.envelope for stage in queries.stages_in_order(store, stored)})
         return
