@@ -12,9 +12,10 @@ from sfg.catalog.agent import Agent
 from sfg.catalog.reasons import Reason
 from sfg.controller.agents import settings, wire
 from sfg.controller.agents.caller import Registry
-from sfg.controller.engine import personal, programs
-from sfg.controller.engine.home import repository_home
-from sfg.controller.engine.host import AttemptError, Job
+from sfg.controller.engine.admission import programs
+from sfg.controller.engine.attempts.host import AttemptError, Job
+from sfg.controller.engine.machine import personal
+from sfg.controller.engine.machine.home import repository_home
 from sfg.controller.hosts import equipment
 from sfg.controller.tools.toolbox import Offer
 from sfg.gitstore.sessions.records import Session

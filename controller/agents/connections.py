@@ -9,8 +9,8 @@ from sfg.catalog.connections import ConnectionsFile
 from sfg.catalog.errors import SfgError
 from sfg.catalog.findings import Report
 from sfg.catalog.tree import check_size
-from sfg.controller.engine import personal
-from sfg.controller.engine.home import state_root
+from sfg.controller.engine.machine import personal
+from sfg.controller.engine.machine.home import state_root
 from sfg.gitstore.store import Store
 from sfg.gitstore.trees import CommitTree
 

@@ -22,7 +22,7 @@ from sfg.controller.agents.caller import Caller, Registry
 from sfg.controller.agents.ledger import Ledger, unfit_model
 from sfg.controller.agents.listener import Listener
 from sfg.controller.agents.workplace import Setting, Workplace, has_files
-from sfg.controller.engine.environment import known_secrets
+from sfg.controller.engine.attempts.environment import known_secrets
 from sfg.controller.tools.tool import fit_name, shortened
 from sfg.gitstore.records import Lease, Usage
 from sfg.gitstore.redaction import SHORTEST_CERTAIN

@@ -16,7 +16,7 @@ from sfg.catalog.document import Node, parse
 from sfg.catalog.findings import Finding, Report
 from sfg.catalog.text import listing
 from sfg.catalog.tree import check_size
-from sfg.controller.engine.personal import THIS_MACHINE
+from sfg.controller.engine.machine.personal import THIS_MACHINE
 from sfg.gitstore import definition_views
 from sfg.gitstore.definitions import SOURCE_TRAILER, Definition, Definitions, Revision
 from sfg.gitstore.trees import CommitTree

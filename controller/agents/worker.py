@@ -24,7 +24,7 @@ from sfg.catalog.plan import Stage
 from sfg.catalog.reasons import Reason
 from sfg.controller.agents import wire
 from sfg.controller.agents.toolbox import GatedToolbox
-from sfg.controller.engine import processes
+from sfg.controller.engine.attempts import processes
 from sfg.controller.hosts import faults, pricing, protocol
 from sfg.controller.hosts.protocol import GO_ON, Attempt, AttemptError, Chat, Host
 from sfg.controller.hosts.wire import take_pipes

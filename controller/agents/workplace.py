@@ -21,11 +21,12 @@ from sfg.catalog.plan import Plan, Stage
 from sfg.catalog.reasons import Reason
 from sfg.controller.agents import briefing, paths, settings, wire
 from sfg.controller.agents.caller import Registry
-from sfg.controller.engine import leftovers, processes, workspace
-from sfg.controller.engine.home import Desk, repository_home
-from sfg.controller.engine.host import AttemptError, Job
-from sfg.controller.engine.output import Log
-from sfg.controller.engine.preparation import RunContext, job_for, lay_out
+from sfg.controller.engine.attempts import processes, workspace
+from sfg.controller.engine.attempts.host import AttemptError, Job
+from sfg.controller.engine.attempts.output import Log
+from sfg.controller.engine.attempts.preparation import RunContext, job_for, lay_out
+from sfg.controller.engine.machine import leftovers
+from sfg.controller.engine.machine.home import Desk, repository_home
 from sfg.controller.hosts import desks, launching
 from sfg.gitstore.records import Merged
 from sfg.gitstore.repository import Repository

@@ -14,7 +14,7 @@ from sfg.controller.agents import connections
 from sfg.controller.agents.ledger import Ledger
 from sfg.controller.channels.directory import Directory
 from sfg.controller.channels.provider import Heard, Provider
-from sfg.controller.engine.environment import known_secrets
+from sfg.controller.engine.attempts.environment import known_secrets
 from sfg.gitstore.sessions.reader import Sessions
 from sfg.gitstore.sessions.records import Incoming
 from sfg.reconcilers.turn.admission import MOST_MESSAGE_CHARACTERS

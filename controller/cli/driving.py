@@ -18,8 +18,8 @@ from sfg.controller.cli.progress import Progress
 from sfg.controller.cli.screen import Screen
 from sfg.controller.cli.signals import stopped_by_signals
 from sfg.controller.cli.terminal import WaitingError, say, say_json, warn
-from sfg.controller.engine.backlog import mark_if_safe
-from sfg.controller.engine.intake import Verdict
+from sfg.controller.engine.admission.backlog import mark_if_safe
+from sfg.controller.engine.admission.intake import Verdict
 from sfg.controller.engine.intents import Intent
 from sfg.controller.engine.loop import Controller, controller
 from sfg.controller.github.demand import ForgeOnDemand

@@ -11,7 +11,7 @@ from sfg.catalog.text import one_line
 from sfg.controller.cli import render
 from sfg.controller.cli.screen import Screen
 from sfg.controller.cli.terminal import silence
-from sfg.controller.engine.home import Desk, repository_home
+from sfg.controller.engine.machine.home import Desk, repository_home
 from sfg.controller.telemetry.export import send_run
 from sfg.gitstore import views
 from sfg.gitstore.records import Outline, RunRecord

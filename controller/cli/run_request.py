@@ -14,10 +14,10 @@ from sfg.catalog.submission import Submission
 from sfg.catalog.text import listing
 from sfg.catalog.tree import check_size
 from sfg.controller.cli.checkout import id_or_path, uncommitted
-from sfg.controller.engine.environment import known_secrets
+from sfg.controller.engine.attempts.environment import known_secrets
+from sfg.controller.engine.machine.personal import THIS_MACHINE
 from sfg.controller.engine.observer import Observer
-from sfg.controller.engine.personal import THIS_MACHINE
-from sfg.controller.engine.sync import Sync
+from sfg.controller.engine.remote.sync import Sync
 from sfg.controller.operations import admission
 from sfg.controller.operations.inbox import check_encoding
 from sfg.gitstore.records import Home

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from sfg.catalog.catalog import Catalog
 from sfg.catalog.document import parse
 from sfg.catalog.findings import Report
-from sfg.controller.engine.environment import known_secrets
+from sfg.controller.engine.attempts.environment import known_secrets
 from sfg.gitstore import answers, decisions
 from sfg.gitstore.inbox_records import DecisionEntry
 from sfg.gitstore.records import Answer, Gate

@@ -8,10 +8,10 @@ from sfg.catalog.manifest import Manifest
 from sfg.catalog.plan import Plan
 from sfg.controller.engine.executor import Executor
 from sfg.controller.engine.intents import Intent
+from sfg.controller.engine.machine.personal import sealing_keys
 from sfg.controller.engine.observer import Observer
-from sfg.controller.engine.personal import sealing_keys
-from sfg.controller.engine.sync import Sync
-from sfg.controller.engine.tether import BranchRefusedError, Tether
+from sfg.controller.engine.remote.sync import Sync
+from sfg.controller.engine.remote.tether import BranchRefusedError, Tether
 from sfg.gitstore import checkout, code, decisions
 from sfg.gitstore.answers import RefusedAnswerError
 from sfg.gitstore.codec import UnreadableRecordError

@@ -8,8 +8,8 @@ import msgspec
 
 from sfg.catalog.errors import SfgError
 from sfg.controller.engine.folding import local_index
-from sfg.controller.engine.personal import sealing_keys
-from sfg.controller.engine.sync import MOST_RACES, Sync
+from sfg.controller.engine.machine.personal import sealing_keys
+from sfg.controller.engine.remote.sync import MOST_RACES, Sync
 from sfg.gitstore.commits import oldest_commit
 from sfg.gitstore.index import HEADER, Index, erased_path
 from sfg.gitstore.index_records import Loss, Mark

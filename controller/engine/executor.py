@@ -6,12 +6,13 @@ from functools import partial
 from queue import SimpleQueue
 from typing import NamedTuple, Protocol
 
-from sfg.controller.engine import leftovers, workspace
-from sfg.controller.engine.attempt import AttemptRunner
-from sfg.controller.engine.host import Host
-from sfg.controller.engine.preparation import RunContext
-from sfg.controller.engine.processes import StoppedError
-from sfg.controller.engine.salvage import salvage
+from sfg.controller.engine.attempts import workspace
+from sfg.controller.engine.attempts.host import Host
+from sfg.controller.engine.attempts.preparation import RunContext
+from sfg.controller.engine.attempts.processes import StoppedError
+from sfg.controller.engine.attempts.runner import AttemptRunner
+from sfg.controller.engine.attempts.salvage import salvage
+from sfg.controller.engine.machine import leftovers
 from sfg.gitstore.records import StageRecord, Usage
 from sfg.reconcilers.messages import CallAsked, Ended, Event, Outcome, Permit, Spent, Start
 

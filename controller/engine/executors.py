@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Manifest, Temporal
 from sfg.catalog.plan import Plan
+from sfg.controller.engine.attempts.host import Host
+from sfg.controller.engine.attempts.preparation import RunContext
 from sfg.controller.engine.executor import Executor, LocalExecutor, News
-from sfg.controller.engine.home import Desk, repository_home
-from sfg.controller.engine.host import Host
-from sfg.controller.engine.preparation import RunContext
+from sfg.controller.engine.machine.home import Desk, repository_home
 from sfg.gitstore.cache_entries import Entries
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.store import Store
@@ -71,9 +71,9 @@ class Executors:
             inner = partial(LocalExecutor, context, self._host)
         if not is_cached:
             return inner(self._post)
-        from sfg.controller.engine.cache import CachingExecutor
-        from sfg.controller.engine.cache_hits import Finder
-        from sfg.controller.engine.cache_key import KeyMaker
+        from sfg.controller.engine.cache.executor import CachingExecutor
+        from sfg.controller.engine.cache.hits import Finder
+        from sfg.controller.engine.cache.key import KeyMaker
 
         keys = KeyMaker(store, run, context, on_workers=on_workers)
         finder = Finder(store, self._entries, run, context)

@@ -7,10 +7,10 @@ from sfg.catalog.manifest import Manifest
 from sfg.catalog.plan import Plan
 from sfg.catalog.reasons import Reason
 from sfg.catalog.text import listing
+from sfg.controller.engine.admission.obstacles import obstacles
 from sfg.controller.engine.executors import uses_workers
 from sfg.controller.engine.observer import Observer
-from sfg.controller.engine.obstacles import obstacles
-from sfg.controller.engine.sync import Sync
+from sfg.controller.engine.remote.sync import Sync
 from sfg.gitstore import standing
 from sfg.gitstore.records import Lease, RunRecord
 from sfg.gitstore.remote import RemoteError

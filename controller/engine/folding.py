@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from sfg.controller.engine.sync import BATCH, Sync
+from sfg.controller.engine.remote.sync import BATCH, Sync
 from sfg.gitstore.index import Index
 from sfg.gitstore.index_records import Folded
 from sfg.gitstore.records import RunRecord

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Mapping
 
 from sfg.catalog.errors import SfgError
-from sfg.controller.engine import leftovers
 from sfg.controller.engine.folding import fold
-from sfg.controller.engine.home import repository_home
-from sfg.controller.engine.sync import Sync
+from sfg.controller.engine.machine import leftovers
+from sfg.controller.engine.machine.home import repository_home
+from sfg.controller.engine.remote.sync import Sync
 from sfg.gitstore.files import still_there
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.store import Store

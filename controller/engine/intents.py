@@ -8,9 +8,9 @@ from typing import NamedTuple, Protocol
 
 from sfg.catalog.errors import NotFoundError, SfgError
 from sfg.catalog.text import one_line
-from sfg.controller.engine.intake import Intake
+from sfg.controller.engine.admission.intake import Intake
 from sfg.controller.engine.observer import Observer
-from sfg.controller.engine.sync import Sync
+from sfg.controller.engine.remote.sync import Sync
 from sfg.gitstore import decisions
 from sfg.gitstore.answers import UnprovenError
 from sfg.gitstore.codec import UnreadableRecordError

@@ -10,20 +10,20 @@ from queue import Empty, SimpleQueue
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Concurrency
-from sfg.controller.engine import refusals
-from sfg.controller.engine.collection import is_disk_full
+from sfg.controller.engine.admission.intake import Intake
+from sfg.controller.engine.attempts.collection import is_disk_full
+from sfg.controller.engine.attempts.host import Host
 from sfg.controller.engine.driver import Driver, Room, check_conversations
 from sfg.controller.engine.executor import News
 from sfg.controller.engine.executors import Executors
 from sfg.controller.engine.fitness import Fitness
-from sfg.controller.engine.host import Host
 from sfg.controller.engine.housekeeping import Housekeeping
-from sfg.controller.engine.intake import Intake
 from sfg.controller.engine.intents import Forge, Intent, Intents
 from sfg.controller.engine.observer import Observer
+from sfg.controller.engine.remote import refusals
+from sfg.controller.engine.remote.sync import Sync, syncing
 from sfg.controller.engine.sealing import Doubts, missing_secret, vouched_for
 from sfg.controller.engine.slots import Slots
-from sfg.controller.engine.sync import Sync, syncing
 from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.holders import Holder
 from sfg.gitstore.objects import ObjectError

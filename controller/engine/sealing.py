@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.names import SIGNING_SECRET
-from sfg.controller.engine.personal import sealing_keys
+from sfg.controller.engine.machine.personal import sealing_keys
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.store import Store, Stored
 

@@ -9,7 +9,7 @@ from sfg.catalog.datasets import Case, Scenario
 from sfg.catalog.errors import SfgError
 from sfg.controller.agents.caller import Registry
 from sfg.controller.agents.conversation import Conversation
-from sfg.controller.engine.processes import StoppedError
+from sfg.controller.engine.attempts.processes import StoppedError
 from sfg.controller.evals.judge import Judge, JudgeError
 from sfg.controller.evals.meter import Meter
 from sfg.controller.evals.planning import EvalPlan

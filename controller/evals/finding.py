@@ -12,7 +12,7 @@ from sfg.catalog.findings import Finding, Report
 from sfg.catalog.text import count, listing, one_line, suggestion
 from sfg.catalog.tree import is_present
 from sfg.catalog.validation import Validation
-from sfg.controller.engine.personal import THIS_MACHINE
+from sfg.controller.engine.machine.personal import THIS_MACHINE
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.trees import CommitTree, WorkingTree
 

@@ -10,8 +10,8 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.reasons import Reason
 from sfg.catalog.text import one_line
-from sfg.controller.engine.host import AttemptError
-from sfg.controller.engine.processes import StoppedError
+from sfg.controller.engine.attempts.host import AttemptError
+from sfg.controller.engine.attempts.processes import StoppedError
 from sfg.controller.hosts import equipment, pricing
 from sfg.gitstore.records import Usage
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from sfg.catalog.text import dollars
-from sfg.controller.engine.processes import StoppedError
+from sfg.controller.engine.attempts.processes import StoppedError
 from sfg.gitstore.records import Usage
 
 

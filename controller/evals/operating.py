@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import count, one_line
-from sfg.controller.engine.environment import known_secrets
+from sfg.controller.engine.attempts.environment import known_secrets
 from sfg.controller.evals import finding, reporting, stage_subject
 from sfg.controller.evals.judge import JudgeError
 from sfg.controller.evals.meter import Meter

@@ -16,8 +16,8 @@ from sfg.catalog.findings import Finding
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.plan import Plan, Stage
 from sfg.catalog.text import listing, one_line, suggestion
-from sfg.controller.engine.environment import known_secrets
-from sfg.controller.engine.obstacles import obstacles
+from sfg.controller.engine.admission.obstacles import obstacles
+from sfg.controller.engine.attempts.environment import known_secrets
 from sfg.controller.evals import finding, javascript
 from sfg.controller.evals.judge import Judge
 from sfg.controller.hosts import desks

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import one_line
 from sfg.controller.agents.caller import Registry
-from sfg.controller.engine.processes import StoppedError
+from sfg.controller.engine.attempts.processes import StoppedError
 from sfg.controller.evals import agent_subject, reporting, stage_subject
 from sfg.controller.evals.marking import Marker
 from sfg.controller.evals.meter import Meter

@@ -8,10 +8,11 @@ from sfg.catalog import limits
 from sfg.catalog.datasets import Case
 from sfg.catalog.errors import SfgError
 from sfg.catalog.reasons import Reason
-from sfg.controller.engine import leftovers, processes, workspace
-from sfg.controller.engine.attempt import AttemptRunner
-from sfg.controller.engine.home import Desk, repository_home
-from sfg.controller.engine.preparation import RunContext
+from sfg.controller.engine.attempts import processes, workspace
+from sfg.controller.engine.attempts.preparation import RunContext
+from sfg.controller.engine.attempts.runner import AttemptRunner
+from sfg.controller.engine.machine import leftovers
+from sfg.controller.engine.machine.home import Desk, repository_home
 from sfg.controller.evals.meter import Meter
 from sfg.controller.evals.planning import EvalPlan
 from sfg.controller.evals.subject import Tried, usage_json

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from sfg.catalog.errors import SfgError
 from sfg.controller.engine.answering import as_decision
 from sfg.controller.engine.intents import Intent
-from sfg.controller.engine.sync import Sync
+from sfg.controller.engine.remote.sync import Sync
 from sfg.controller.github import markdown, reports
 from sfg.controller.github.threads import Thread
 from sfg.gitstore import decisions, quorum

@@ -14,8 +14,8 @@ from msgspec.structs import replace
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import listing, one_line
-from sfg.controller.engine.personal import sealing_keys
-from sfg.controller.engine.sync import Sync
+from sfg.controller.engine.machine.personal import sealing_keys
+from sfg.controller.engine.remote.sync import Sync
 from sfg.controller.github import delivery, reports
 from sfg.controller.github.client import Client
 from sfg.controller.github.resources import Pull

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.trigger_github import USUAL_TOKEN
-from sfg.controller.engine import personal
+from sfg.controller.engine.machine import personal
 from sfg.gitstore.addresses import GITHUB, host_and_path
 from sfg.gitstore.repository import Repository
 

@@ -1,6 +1,6 @@
 """What does a stage's work: a shell for a command, a coding agent for a prompt, or a person."""
 
-from sfg.controller.engine.host import Ending, Job
+from sfg.controller.engine.attempts.host import Ending, Job
 
 
 def perform(job: Job) -> Ending:

@@ -14,9 +14,10 @@ from msgspec.structs import replace
 from sfg.catalog.errors import SfgError
 from sfg.catalog.hosts import PROFILES, plugins
 from sfg.catalog.reasons import Reason
-from sfg.controller.engine import envelopes, programs
-from sfg.controller.engine.host import AttemptError, Ending, Job
-from sfg.controller.engine.processes import Process
+from sfg.controller.engine.admission import programs
+from sfg.controller.engine.attempts import envelopes
+from sfg.controller.engine.attempts.host import AttemptError, Ending, Job
+from sfg.controller.engine.attempts.processes import Process
 from sfg.controller.hosts import equipment, launching, prompt, wire
 from sfg.controller.hosts.tunnel import tunnel
 from sfg.reconcilers.messages import CONVERSATION

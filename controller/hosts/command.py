@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from sfg.catalog.reasons import Reason
-from sfg.controller.engine import envelopes
-from sfg.controller.engine.host import AttemptError, Ending, Job
-from sfg.controller.engine.processes import NOT_FOUND, describe_exit
+from sfg.controller.engine.attempts import envelopes
+from sfg.controller.engine.attempts.host import AttemptError, Ending, Job
+from sfg.controller.engine.attempts.processes import NOT_FOUND, describe_exit
 from sfg.gitstore import files
 from sfg.gitstore.codec import encode
 from sfg.gitstore.records import Envelope

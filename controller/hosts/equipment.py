@@ -11,8 +11,9 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.providers import WELL_KNOWN, Provider
 from sfg.catalog.reasons import Reason
-from sfg.controller.engine import logins, personal
-from sfg.controller.engine.host import AttemptError, Job
+from sfg.controller.engine.attempts import logins
+from sfg.controller.engine.attempts.host import AttemptError, Job
+from sfg.controller.engine.machine import personal
 from sfg.controller.hosts.protocol import Endpoint
 from sfg.gitstore.files import restore_files
 

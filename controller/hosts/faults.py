@@ -4,7 +4,7 @@ import re
 
 from sfg.catalog.reasons import Reason
 from sfg.catalog.text import one_line
-from sfg.controller.engine.host import AttemptError
+from sfg.controller.engine.attempts.host import AttemptError
 
 _USED_UP = re.compile(
     r"insufficient_quota|usage.limit|credit balance|(hit|reached) your [\w -]{0,20}limit"

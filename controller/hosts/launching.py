@@ -6,9 +6,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from sfg.catalog.reasons import Reason
-from sfg.controller.engine import logins
-from sfg.controller.engine.host import AttemptError, Job
-from sfg.controller.engine.processes import Process, Sink, describe_exit
+from sfg.controller.engine.attempts import logins
+from sfg.controller.engine.attempts.host import AttemptError, Job
+from sfg.controller.engine.attempts.processes import Process, Sink, describe_exit
 from sfg.controller.hosts import equipment
 from sfg.controller.hosts.protocol import Endpoint
 

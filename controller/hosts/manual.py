@@ -1,8 +1,8 @@
 """Work that a person has handed in. Its code is in the worktree already."""
 
 from sfg.catalog.reasons import Reason
-from sfg.controller.engine import envelopes
-from sfg.controller.engine.host import AttemptError, Ending, Job
+from sfg.controller.engine.attempts import envelopes
+from sfg.controller.engine.attempts.host import AttemptError, Ending, Job
 from sfg.gitstore.files import restore_files
 from sfg.gitstore.records import Handiwork
 

@@ -13,7 +13,7 @@ import msgspec
 
 from sfg.catalog import limits
 from sfg.catalog.text import one_line
-from sfg.controller.engine.processes import describe_exit
+from sfg.controller.engine.attempts.processes import describe_exit
 from sfg.controller.hosts import faults
 from sfg.controller.hosts.protocol import Attempt, AttemptError, Host, Reason, Said, Used
 

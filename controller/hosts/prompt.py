@@ -8,7 +8,7 @@ import msgspec
 
 from sfg.catalog import briefs, writes
 from sfg.catalog.pack import WithPacks
-from sfg.controller.engine.host import Job
+from sfg.controller.engine.attempts.host import Job
 
 REMINDER = "The stage is not finished until you call emit_stage_envelope. Call it now."
 

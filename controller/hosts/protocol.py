@@ -15,7 +15,7 @@ from msgspec import Struct
 from sfg.catalog.hosts import Login, Profile
 from sfg.catalog.providers import Api
 from sfg.catalog.reasons import Reason
-from sfg.controller.engine.host import AttemptError
+from sfg.controller.engine.attempts.host import AttemptError
 from sfg.controller.tools.toolbox import Toolbox
 from sfg.reconcilers.turn.recall import Line
 

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from sfg.catalog.reasons import Reason
-from sfg.controller.engine.host import AttemptError, Ending, Job
+from sfg.controller.engine.attempts.host import AttemptError, Ending, Job
 from sfg.controller.hosts.command import run_command
 from sfg.gitstore.files import restore_files
 from sfg.gitstore.records import Attempt, artifact_folder

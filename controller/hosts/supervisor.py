@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sfg.catalog.reasons import Reason
 from sfg.catalog.text import one_line
-from sfg.controller.engine.host import AttemptError
+from sfg.controller.engine.attempts.host import AttemptError
 from sfg.controller.hosts import faults, pricing, wire
 from sfg.controller.hosts.conversation import Conversation
 from sfg.controller.hosts.prompt import REMINDER

@@ -21,12 +21,12 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Sandbox
 from sfg.catalog.plan import Stage
 from sfg.catalog.text import listing
-from sfg.controller.engine import envelopes, guards, processes, workspace
-from sfg.controller.engine.collection import Collection, commit_message
-from sfg.controller.engine.home import Desk, repository_home
-from sfg.controller.engine.host import AttemptError, Job
-from sfg.controller.engine.output import Log
-from sfg.controller.engine.preparation import RunContext, job_for, lay_out
+from sfg.controller.engine.attempts import envelopes, guards, processes, workspace
+from sfg.controller.engine.attempts.collection import Collection, commit_message
+from sfg.controller.engine.attempts.host import AttemptError, Job
+from sfg.controller.engine.attempts.output import Log
+from sfg.controller.engine.attempts.preparation import RunContext, job_for, lay_out
+from sfg.controller.engine.machine.home import Desk, repository_home
 from sfg.controller.hosts import command, desks, equipment, manual, prompt
 from sfg.gitstore import files, queries
 from sfg.gitstore.codec import encode

@@ -7,8 +7,8 @@ from typing import Any
 from sfg.catalog.errors import NotFoundError
 from sfg.catalog.text import listing, one_line
 from sfg.controller.agents.settings import is_in_a_stage
-from sfg.controller.engine import projects
-from sfg.controller.engine.projects import Project
+from sfg.controller.engine.machine import projects
+from sfg.controller.engine.machine.projects import Project
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store
 

@@ -10,9 +10,9 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.notify import Receiver
 from sfg.catalog.text import one_line, printable
-from sfg.controller.engine.environment import known_secrets
+from sfg.controller.engine.attempts.environment import known_secrets
 from sfg.controller.engine.loop import Controller
-from sfg.controller.engine.sync import MOST_RACES
+from sfg.controller.engine.remote.sync import MOST_RACES
 from sfg.controller.notifications.errand import Errand
 from sfg.controller.notifications.register import Register
 from sfg.gitstore.records import Home, RunRecord

@@ -18,7 +18,7 @@ import msgspec
 from sfg.catalog.errors import SfgError
 from sfg.catalog.notify import Receiver
 from sfg.catalog.text import one_line
-from sfg.controller.engine import personal
+from sfg.controller.engine.machine import personal
 from sfg.controller.notifications.errand import Outlet
 from sfg.reconcilers.announcing import News, Outcome
 

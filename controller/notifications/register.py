@@ -8,7 +8,7 @@ import os
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from sfg.controller.engine.sync import Sync
+from sfg.controller.engine.remote.sync import Sync
 from sfg.gitstore.codec import encode, read_record
 from sfg.gitstore.records import Announced, Home
 from sfg.gitstore.refs import Update

@@ -11,8 +11,8 @@ from sfg.catalog.findings import Report
 from sfg.catalog.plan import Plan
 from sfg.catalog.reasons import Reason, advice_for
 from sfg.catalog.submission import Submission, from_node
-from sfg.controller.engine.environment import known_secrets
-from sfg.controller.engine.intake import Verdict
+from sfg.controller.engine.admission.intake import Verdict
+from sfg.controller.engine.attempts.environment import known_secrets
 from sfg.controller.engine.sealing import insist_on_seal
 from sfg.gitstore.inbox_records import RequestEntry
 from sfg.gitstore.records import RunRecord

@@ -14,7 +14,7 @@ from sfg.catalog.tree import check_size, is_present, resolve, within
 from sfg.catalog.trigger import check_trigger
 from sfg.catalog.validation import validate
 from sfg.controller.agents.caller import Caller
-from sfg.controller.engine.personal import THIS_MACHINE
+from sfg.controller.engine.machine.personal import THIS_MACHINE
 from sfg.controller.operations.proposals import catalog_at, propose, seen_by
 from sfg.controller.operations.working_tree import Overlaid
 from sfg.controller.tools.tool import Arguments

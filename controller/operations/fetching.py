@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 from sfg.catalog.catalog import Catalog
-from sfg.controller.engine.sync import Sync, syncing
+from sfg.controller.engine.remote.sync import Sync, syncing
 from sfg.gitstore.remote import RemoteError
 from sfg.gitstore.store import Store
 from sfg.gitstore.trees import CommitTree

@@ -17,10 +17,12 @@ from sfg.catalog.plan import Plan, Stage
 from sfg.catalog.text import count, listing
 from sfg.catalog.validation import validate
 from sfg.controller.agents import settings
-from sfg.controller.engine import personal, programs, sandbox
-from sfg.controller.engine.environment import base_environment
+from sfg.controller.engine.admission import programs
+from sfg.controller.engine.attempts import sandbox
+from sfg.controller.engine.attempts.environment import base_environment
+from sfg.controller.engine.attempts.host import AttemptError
 from sfg.controller.engine.executors import need_temporal
-from sfg.controller.engine.host import AttemptError
+from sfg.controller.engine.machine import personal
 from sfg.controller.hosts import equipment
 from sfg.gitstore import submodules
 from sfg.gitstore.git import Git

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import listing
 from sfg.controller.engine.answering import as_decision
-from sfg.controller.engine.sync import syncing
+from sfg.controller.engine.remote.sync import syncing
 from sfg.gitstore import decisions
 from sfg.gitstore.answers import RefusedAnswerError
 from sfg.gitstore.inbox_records import DecisionEntry, InboxEntry, OrderEntry, RequestEntry

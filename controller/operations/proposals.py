@@ -12,8 +12,8 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.text import one_line, printable
 from sfg.catalog.tree import check_size, resolve
 from sfg.controller.agents.caller import Caller
-from sfg.controller.engine.environment import known_secrets
-from sfg.controller.engine.personal import THIS_MACHINE
+from sfg.controller.engine.attempts.environment import known_secrets
+from sfg.controller.engine.machine.personal import THIS_MACHINE
 from sfg.gitstore.code import is_in_use, merge
 from sfg.gitstore.objects import EXECUTABLE, FILE, SFG, TREE, Identity, Objects
 from sfg.gitstore.refs import LostRaceError, Refs, Update

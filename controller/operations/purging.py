@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from sfg.catalog.errors import SfgError
 from sfg.controller.engine import erasing
-from sfg.controller.engine.personal import sealing_keys
-from sfg.controller.engine.sync import Sync
+from sfg.controller.engine.machine.personal import sealing_keys
+from sfg.controller.engine.remote.sync import Sync
 from sfg.gitstore.code import is_in_use
 from sfg.gitstore.records import RunRecord
 from sfg.gitstore.refs import Update

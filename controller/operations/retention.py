@@ -8,7 +8,7 @@ from sfg.catalog.manifest import Retention
 from sfg.controller.agents.ledger import sole_writer
 from sfg.controller.engine import erasing
 from sfg.controller.engine.folding import fold
-from sfg.controller.engine.sync import Sync
+from sfg.controller.engine.remote.sync import Sync
 from sfg.controller.operations.inbox import on_their_way
 from sfg.gitstore.evals.reader import EvalRuns
 from sfg.gitstore.index_records import Loss

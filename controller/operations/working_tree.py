@@ -8,7 +8,7 @@ from sfg.catalog.catalog import Catalog
 from sfg.catalog.text import listing
 from sfg.catalog.tree import FileTree, UnreadableError
 from sfg.controller.agents.caller import Caller
-from sfg.controller.engine.personal import THIS_MACHINE
+from sfg.controller.engine.machine.personal import THIS_MACHINE
 from sfg.controller.operations.proposals import seen_by
 from sfg.gitstore.store import Store
 from sfg.gitstore.trees import CommitTree, WorkingTree

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import listing
-from sfg.controller.engine import backlog, projects
-from sfg.controller.engine.home import state_root
-from sfg.controller.engine.processes import TAG
-from sfg.controller.engine.sync import Sync
+from sfg.controller.engine.admission import backlog
+from sfg.controller.engine.attempts.processes import TAG
+from sfg.controller.engine.machine import projects
+from sfg.controller.engine.machine.home import state_root
+from sfg.controller.engine.remote.sync import Sync
 from sfg.controller.service import presence
 from sfg.controller.service.watchers import is_watched
 from sfg.gitstore.store import Store

@@ -17,7 +17,7 @@ from typing import BinaryIO, Literal
 import msgspec
 
 from sfg.catalog.errors import SfgError
-from sfg.controller.engine.home import state_root
+from sfg.controller.engine.machine.home import state_root
 
 State = Literal["starting", "watching", "aside", "error", "stopping"]
 

@@ -11,7 +11,7 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.text import one_line
 from sfg.controller.engine.intents import Intent
 from sfg.controller.engine.loop import Controller
-from sfg.controller.engine.projects import Project
+from sfg.controller.engine.machine.projects import Project
 from sfg.controller.service.presence import ProjectStatus, State
 from sfg.controller.service.watchers import is_watched, watched
 from sfg.gitstore.holders import clone_id

@@ -6,7 +6,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 
 from sfg.catalog.errors import SfgError
-from sfg.controller.engine import projects
+from sfg.controller.engine.machine import projects
 from sfg.controller.service.presence import ProjectStatus
 from sfg.controller.service.project_thread import Opener, ProjectThread
 

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 from sfg.catalog.errors import SfgError
-from sfg.controller.engine import projects
+from sfg.controller.engine.machine import projects
 from sfg.controller.service import presence
 from sfg.gitstore import holders
 from sfg.gitstore.repository import Repository

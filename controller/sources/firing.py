@@ -12,11 +12,11 @@ from sfg.catalog.errors import NotFoundError, SfgError
 from sfg.catalog.submission import from_node
 from sfg.catalog.text import listing, one_line, suggestion
 from sfg.catalog.trigger import Declared, declared_in
-from sfg.controller.engine import personal
-from sfg.controller.engine.backlog import mark_if_safe
-from sfg.controller.engine.environment import known_secrets
-from sfg.controller.engine.intake import Intake, Verdict
-from sfg.controller.engine.sync import MOST_RACES, Sync
+from sfg.controller.engine.admission.backlog import mark_if_safe
+from sfg.controller.engine.admission.intake import Intake, Verdict
+from sfg.controller.engine.attempts.environment import known_secrets
+from sfg.controller.engine.machine import personal
+from sfg.controller.engine.remote.sync import MOST_RACES, Sync
 from sfg.controller.sources.feed import Event
 from sfg.gitstore import triggers
 from sfg.gitstore.codec import encode_over

@@ -18,7 +18,7 @@ from imapclient.exceptions import LoginError  # type: ignore[import-untyped]
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import one_line
 from sfg.catalog.trigger_mail import MailConfig
-from sfg.controller.engine import personal
+from sfg.controller.engine.machine import personal
 from sfg.controller.sources import mail_message
 from sfg.controller.sources.feed import Event
 from sfg.gitstore.redaction import Redactor

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.trigger import Declared
+from sfg.controller.engine.admission.intake import Intake
 from sfg.controller.engine.attended import Attended
-from sfg.controller.engine.intake import Intake
-from sfg.controller.engine.sync import syncing
+from sfg.controller.engine.remote.sync import syncing
 from sfg.controller.sources.feed import Feed
 from sfg.controller.sources.firing import Firer
 from sfg.controller.sources.keeper import Keeper, Polled

@@ -13,7 +13,7 @@ from standardwebhooks.webhooks import EmptyWebhookSecretError
 from sfg.catalog import limits
 from sfg.catalog.errors import SfgError
 from sfg.catalog.trigger import WebhookConfig
-from sfg.controller.engine import personal
+from sfg.controller.engine.machine import personal
 from sfg.controller.sources.feed import Event
 
 MOST_BYTES = 256 * limits.KIB

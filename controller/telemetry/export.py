@@ -15,7 +15,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from sfg.controller.engine.home import state_root
+from sfg.controller.engine.machine.home import state_root
 from sfg.gitstore import spans
 from sfg.gitstore.codec import UnreadableRecordError, read_record
 from sfg.gitstore.records import RunRecord

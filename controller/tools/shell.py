@@ -7,9 +7,9 @@ from pathlib import Path
 
 from pydantic import Field
 
-from sfg.controller.engine.host import deadline_in
-from sfg.controller.engine.output import Excerpt
-from sfg.controller.engine.processes import DeadlineError, Process, describe_exit
+from sfg.controller.engine.attempts.host import deadline_in
+from sfg.controller.engine.attempts.output import Excerpt
+from sfg.controller.engine.attempts.processes import DeadlineError, Process, describe_exit
 from sfg.controller.tools import globs
 from sfg.controller.tools.tool import RESULT_BYTES, Arguments, ToolContext, ToolError, tool
 

@@ -9,7 +9,7 @@ from sfg.catalog import limits
 from sfg.catalog.plan import Stage
 from sfg.catalog.schemas import embedded
 from sfg.catalog.stage import JsonSchema
-from sfg.controller.engine import envelopes
+from sfg.controller.engine.attempts import envelopes
 from sfg.controller.tools.files import Write, save
 from sfg.controller.tools.tool import Tool, ToolContext, ToolError, tool
 from sfg.gitstore.records import Question

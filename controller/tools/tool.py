@@ -14,8 +14,8 @@ from pydantic.alias_generators import to_camel
 from sfg.catalog import writes
 from sfg.catalog.plan import Stage
 from sfg.catalog.stage import JsonSchema
-from sfg.controller.engine.envelopes import Shelf
-from sfg.controller.engine.output import Excerpt
+from sfg.controller.engine.attempts.envelopes import Shelf
+from sfg.controller.engine.attempts.output import Excerpt
 from sfg.gitstore.records import Exchange, Question
 
 RESULT_BYTES = 50_000

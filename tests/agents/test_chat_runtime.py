@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import pytest
 
 from sfg.controller.agents import driver, paths, workplace
-from sfg.controller.engine import sandbox
-from sfg.controller.engine.home import repository_home
+from sfg.controller.engine.attempts import sandbox
+from sfg.controller.engine.machine.home import repository_home
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.sessions.records import Call
 from support.collector import Collector

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from sfg.catalog.plan import Stage
-from sfg.controller.engine.output import Excerpt
+from sfg.controller.engine.attempts.output import Excerpt
 from sfg.controller.tools import registry, remote
 from sfg.controller.tools.tool import RESULT_BYTES, ToolContext, ToolError
 from support.project import is_running, until

@@ -9,9 +9,9 @@ from sfg.catalog.catalog import Catalog
 from sfg.catalog.errors import SfgError
 from sfg.catalog.findings import Report
 from sfg.catalog.request import Task
-from sfg.controller.engine.cache_key import KeyMaker, differences
-from sfg.controller.engine.home import Desk
-from sfg.controller.engine.preparation import RunContext
+from sfg.controller.engine.attempts.preparation import RunContext
+from sfg.controller.engine.cache.key import KeyMaker, differences
+from sfg.controller.engine.machine.home import Desk
 from sfg.gitstore.records import Envelope, Merged, Origin, RunRecord
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store

@@ -7,7 +7,7 @@ import pytest
 
 from sfg.catalog.manifest import Retention
 from sfg.controller.engine import erasing
-from sfg.controller.engine.sync import syncing
+from sfg.controller.engine.remote.sync import syncing
 from sfg.gitstore.codec import encode
 from sfg.gitstore.evals.records import EvalRun
 from sfg.gitstore.records import Origin, RunRecord, Totals, Usage

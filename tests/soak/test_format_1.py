@@ -3,7 +3,7 @@
 import pytest
 from starlette.testclient import TestClient
 
-from sfg.controller.engine.personal import THIS_MACHINE
+from sfg.controller.engine.machine.personal import THIS_MACHINE
 from sfg.web.app import create_app
 from sfg.web.reader import Reader
 from sfg.web.visit import Site

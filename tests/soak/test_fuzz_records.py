@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Manifest
 from sfg.controller.cli.main import WaitingError, app
-from sfg.controller.engine.personal import THIS_MACHINE
+from sfg.controller.engine.machine.personal import THIS_MACHINE
 from sfg.gitstore import queries, records, spans, stats
 from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.inbox_records import DecisionEntry, OrderEntry

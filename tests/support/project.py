@@ -17,7 +17,7 @@ import psutil
 import pytest
 import yaml
 
-from sfg.controller.engine import sandbox
+from sfg.controller.engine.attempts import sandbox
 from support import warm
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -12,7 +12,7 @@ import jsonschema
 import pytest
 
 from sfg.catalog.grants import OPERATIONS
-from sfg.controller.engine import projects
+from sfg.controller.engine.machine import projects
 from sfg.controller.mcp_server import server as mcp_server
 from sfg.controller.mcp_server.reach import Reach
 from sfg.controller.operations import background, registry

@@ -8,7 +8,7 @@ import pytest
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.notify import Receiver
-from sfg.controller.engine.sync import syncing
+from sfg.controller.engine.remote.sync import syncing
 from sfg.controller.notifications import outlets
 from sfg.controller.notifications.register import Register
 from sfg.gitstore.records import Announced, Origin, RunRecord

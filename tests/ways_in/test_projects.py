@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sfg.catalog.errors import NotFoundError, SfgError
-from sfg.controller.engine import projects
+from sfg.controller.engine.machine import projects
 from support.project import Project
 
 

@@ -11,7 +11,7 @@ import httpx2
 import psutil
 import pytest
 
-from sfg.controller.engine import projects
+from sfg.controller.engine.machine import projects
 from sfg.controller.service.supervisor import Supervisor
 from support.project import Project, chain, is_running, until
 

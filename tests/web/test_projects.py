@@ -4,7 +4,7 @@ from functools import partial
 
 from starlette.testclient import TestClient
 
-from sfg.controller.engine.personal import THIS_MACHINE
+from sfg.controller.engine.machine.personal import THIS_MACHINE
 from sfg.web.projects import create_app
 from sfg.web.reader import Reader
 from sfg.web.visit import Site

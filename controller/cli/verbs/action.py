@@ -17,9 +17,9 @@ from sfg.controller.cli.opening import open_store
 from sfg.controller.cli.terminal import say, warn
 from sfg.controller.cli.verbs import verify_commit
 from sfg.controller.cli.verbs.plan import as_text
-from sfg.controller.engine import sandbox
-from sfg.controller.engine.personal import THIS_MACHINE
-from sfg.controller.engine.sync import syncing
+from sfg.controller.engine.attempts import sandbox
+from sfg.controller.engine.machine.personal import THIS_MACHINE
+from sfg.controller.engine.remote.sync import syncing
 from sfg.controller.github import markdown, reports, required, runner, site
 from sfg.controller.github.client import Client
 from sfg.controller.github.markdown import block, code

@@ -13,7 +13,7 @@ from sfg.catalog.text import count, listing, one_line
 from sfg.controller.cli.terminal import paint, say, say_json
 from sfg.controller.cli.verbs.verify_commit import results_in
 from sfg.controller.cli.verbs.verify_run import PROOFS
-from sfg.controller.engine.personal import sealing_keys
+from sfg.controller.engine.machine.personal import sealing_keys
 from sfg.gitstore.provenance.blame import Authorship, Blame, Lines
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store

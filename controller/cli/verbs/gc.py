@@ -7,7 +7,7 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Retention
 from sfg.catalog.text import count, listing, printable
 from sfg.controller.cli.terminal import say, say_json, warn
-from sfg.controller.engine.sync import syncing
+from sfg.controller.engine.remote.sync import syncing
 from sfg.controller.operations import retention
 from sfg.gitstore.store import Store
 from sfg.gitstore.trees import CommitTree

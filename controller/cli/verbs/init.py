@@ -12,9 +12,10 @@ from sfg.catalog.layout import manifests_in
 from sfg.catalog.text import printable, suggestion
 from sfg.controller.cli.terminal import say, say_json, warn
 from sfg.controller.cli.verbs import init_github, init_pack
-from sfg.controller.engine import logins, programs
-from sfg.controller.engine.backlog import mark_if_safe
-from sfg.controller.engine.sync import syncing
+from sfg.controller.engine.admission import programs
+from sfg.controller.engine.admission.backlog import mark_if_safe
+from sfg.controller.engine.attempts import logins
+from sfg.controller.engine.remote.sync import syncing
 from sfg.gitstore.remote import RemoteError
 from sfg.gitstore.store import Store
 from sfg.gitstore.trees import WorkingTree

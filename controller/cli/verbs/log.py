@@ -11,7 +11,7 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.text import one_line, printable
 from sfg.controller.cli import render
 from sfg.controller.cli.terminal import paint, say, say_json, warn
-from sfg.controller.engine.home import live_log_of, repository_home
+from sfg.controller.engine.machine.home import live_log_of, repository_home
 from sfg.gitstore import queries
 from sfg.gitstore.records import Attempt, StageRecord
 from sfg.gitstore.store import Store, Stored

@@ -10,7 +10,8 @@ from sfg.catalog.hosts import PROFILES, STAGECRAFT_NAMES, Profile, plugins
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.text import count, one_line
 from sfg.controller.cli.terminal import paint, say, say_json, table
-from sfg.controller.engine import personal, programs
+from sfg.controller.engine.admission import programs
+from sfg.controller.engine.machine import personal
 from sfg.controller.operations import health
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.trees import CommitTree, WorkingTree

@@ -7,7 +7,7 @@ from pathlib import Path
 from sfg.catalog.errors import SfgError
 from sfg.controller.agents.settings import is_in_a_stage
 from sfg.controller.cli.terminal import say, warn
-from sfg.controller.engine import personal
+from sfg.controller.engine.machine import personal
 from sfg.controller.mcp_server.reach import Reach
 from sfg.controller.service import watchers
 from sfg.gitstore.repository import Repository

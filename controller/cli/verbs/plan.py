@@ -20,7 +20,7 @@ from sfg.controller.cli import lanes, render
 from sfg.controller.cli.checkout import id_or_path
 from sfg.controller.cli.run_request import SOURCE
 from sfg.controller.cli.terminal import paint, say, say_json, table
-from sfg.controller.engine.personal import THIS_MACHINE
+from sfg.controller.engine.machine.personal import THIS_MACHINE
 from sfg.gitstore import views
 from sfg.gitstore.records import Outline, StageOutline
 from sfg.gitstore.store import Store

@@ -5,8 +5,8 @@ from pathlib import Path
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import one_line, printable
 from sfg.controller.cli.terminal import say, say_json, table
-from sfg.controller.engine import projects
-from sfg.controller.engine.projects import Project
+from sfg.controller.engine.machine import projects
+from sfg.controller.engine.machine.projects import Project
 from sfg.controller.service import presence
 
 _NONE = "No project is registered. `sfg projects add DIR` adds one."

@@ -9,7 +9,7 @@ from sfg.catalog.text import listing, printable
 from sfg.controller.cli.terminal import say, say_json, warn
 from sfg.controller.cli.verbs.gc import PRUNE
 from sfg.controller.engine.erasing import is_shared
-from sfg.controller.engine.sync import syncing
+from sfg.controller.engine.remote.sync import syncing
 from sfg.controller.operations import purging
 from sfg.gitstore.store import Store
 

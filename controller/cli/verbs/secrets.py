@@ -11,7 +11,7 @@ from sfg.catalog.mcp import CODE, Server
 from sfg.catalog.model import bind
 from sfg.catalog.text import one_line, printable
 from sfg.controller.cli.terminal import say, say_json
-from sfg.controller.engine import personal
+from sfg.controller.engine.machine import personal
 
 _MOST_BYTES = 64 * 1024
 

@@ -8,7 +8,7 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.text import printable
 from sfg.controller.cli import driving
 from sfg.controller.cli.terminal import say, say_json, warn
-from sfg.controller.engine.host import AttemptError
+from sfg.controller.engine.attempts.host import AttemptError
 from sfg.controller.hosts.workbench import Workbench
 from sfg.controller.operations import inbox
 from sfg.controller.operations.fetching import fetch_run

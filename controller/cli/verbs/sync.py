@@ -8,9 +8,9 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.text import count, listing, one_line, printable
 from sfg.controller.cli import render
 from sfg.controller.cli.terminal import say, say_json, warn
-from sfg.controller.engine import backlog
-from sfg.controller.engine.intake import Intake
-from sfg.controller.engine.sync import Sync, syncing
+from sfg.controller.engine.admission import backlog
+from sfg.controller.engine.admission.intake import Intake
+from sfg.controller.engine.remote.sync import Sync, syncing
 from sfg.gitstore import joining, standing
 from sfg.gitstore.refs import Update
 from sfg.gitstore.retention import erased, sweeping

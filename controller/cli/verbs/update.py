@@ -5,8 +5,8 @@ from pathlib import Path
 from sfg.catalog.errors import SfgError
 from sfg.controller.cli import driving
 from sfg.controller.cli.terminal import say, say_json, warn
-from sfg.controller.engine.bases import Bases
-from sfg.controller.engine.sync import syncing
+from sfg.controller.engine.admission.bases import Bases
+from sfg.controller.engine.remote.sync import syncing
 from sfg.controller.github import delivery
 from sfg.controller.operations import inbox
 from sfg.gitstore.inbox_records import OrderEntry, Upstream

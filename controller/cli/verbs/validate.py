@@ -9,7 +9,7 @@ from sfg.catalog.validation import STRICT_CODES, Validation, validate
 from sfg.controller.cli.checkout import from_root
 from sfg.controller.cli.findings import conclude
 from sfg.controller.cli.terminal import say_json
-from sfg.controller.engine.personal import THIS_MACHINE
+from sfg.controller.engine.machine.personal import THIS_MACHINE
 from sfg.gitstore.store import Store
 from sfg.gitstore.trees import WorkingTree
 

@@ -9,7 +9,7 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.text import listing, one_line
 from sfg.controller.cli.terminal import paint, say, say_json, table, warn
 from sfg.controller.cli.verbs.verify_run import PROOFS
-from sfg.controller.engine.personal import sealing_keys
+from sfg.controller.engine.machine.personal import sealing_keys
 from sfg.controller.operations.fetching import fetch_all, fetch_run
 from sfg.gitstore.provenance.results import Results
 from sfg.gitstore.provenance.verdict import Account, Decision, Verdict, Verifier

@@ -9,8 +9,8 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.names import SIGNING_SECRET
 from sfg.catalog.text import count, listing, one_line
 from sfg.controller.cli.terminal import paint, say, say_json, table, warn
-from sfg.controller.engine.personal import sealing_keys
-from sfg.controller.engine.sync import syncing
+from sfg.controller.engine.machine.personal import sealing_keys
+from sfg.controller.engine.remote.sync import syncing
 from sfg.gitstore.signing.audit import Audit, Fault, audit, commit_to_restore, commit_to_seal
 from sfg.gitstore.signing.seal import key_id
 from sfg.gitstore.signing.signoffs import Signoff

@@ -19,8 +19,8 @@ from sfg.controller.cli.progress import Progress, write
 from sfg.controller.cli.screen import Screen
 from sfg.controller.cli.signals import stopped_by_signals
 from sfg.controller.cli.verbs.watch import IngressPort, attended
-from sfg.controller.engine import projects
 from sfg.controller.engine.loop import Controller
+from sfg.controller.engine.machine import projects
 from sfg.controller.engine.slots import SLOTS, Slots
 from sfg.controller.service import log_file, presence
 from sfg.controller.service.supervisor import Supervisor

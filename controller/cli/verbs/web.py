@@ -12,9 +12,9 @@ from sfg.catalog.text import count, listing, printable
 from sfg.controller.cli import listening
 from sfg.controller.cli.opening import keeping_up, open_store
 from sfg.controller.cli.terminal import say, warn
-from sfg.controller.engine import projects
-from sfg.controller.engine.home import live_log_of, repository_home
-from sfg.controller.engine.personal import THIS_MACHINE
+from sfg.controller.engine.machine import projects
+from sfg.controller.engine.machine.home import live_log_of, repository_home
+from sfg.controller.engine.machine.personal import THIS_MACHINE
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store
 from sfg.web.app import create_app

@@ -20,7 +20,7 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.reasons import Reason
 from sfg.catalog.text import one_line
 from sfg.controller.engine.executor import News
-from sfg.controller.engine.personal import sealing_keys
+from sfg.controller.engine.machine.personal import sealing_keys
 from sfg.controller.engine.temporal import parcels
 from sfg.controller.engine.temporal.dispatcher import Dispatcher, trouble_with
 from sfg.controller.engine.temporal.workflow import (

@@ -24,12 +24,14 @@ from sfg.catalog.catalog import Catalog
 from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Manifest, Sync, Temporal
 from sfg.catalog.reasons import Reason
-from sfg.controller.engine import leftovers, processes, programs, workspace
-from sfg.controller.engine.attempt import AttemptRunner
-from sfg.controller.engine.environment import base_environment
-from sfg.controller.engine.home import Desk, repository_home
-from sfg.controller.engine.host import Host
-from sfg.controller.engine.preparation import RunContext
+from sfg.controller.engine.admission import programs
+from sfg.controller.engine.attempts import processes, workspace
+from sfg.controller.engine.attempts.environment import base_environment
+from sfg.controller.engine.attempts.host import Host
+from sfg.controller.engine.attempts.preparation import RunContext
+from sfg.controller.engine.attempts.runner import AttemptRunner
+from sfg.controller.engine.machine import leftovers
+from sfg.controller.engine.machine.home import Desk, repository_home
 from sfg.controller.engine.temporal import parcels
 from sfg.controller.engine.temporal.workflow import (
     ACTIVITY,

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sfg.catalog.providers import WELL_KNOWN
-from sfg.controller.engine import logins
+from sfg.controller.engine.attempts import logins
 from sfg.controller.hosts.program import TOOL_SECONDS, ProgramHost, Record
 from sfg.controller.hosts.protocol import Calling, Returned, Said, Used
 

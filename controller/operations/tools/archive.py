@@ -9,7 +9,7 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Retention
 from sfg.controller.agents.caller import Caller
 from sfg.controller.engine.folding import fold_here, fold_on_remote
-from sfg.controller.engine.sync import syncing
+from sfg.controller.engine.remote.sync import syncing
 from sfg.controller.operations import calling, retention
 from sfg.controller.operations.operation import operation
 from sfg.controller.operations.proposals import catalog_at

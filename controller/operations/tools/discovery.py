@@ -19,7 +19,7 @@ from sfg.catalog.providers import WELL_KNOWN
 from sfg.catalog.text import one_line
 from sfg.catalog.tree import UnreadableError
 from sfg.controller.agents.caller import Caller
-from sfg.controller.engine import personal
+from sfg.controller.engine.machine import personal
 from sfg.controller.hosts.equipment import OWN_SKILLS, key_variables
 from sfg.controller.operations import health, working_tree
 from sfg.controller.operations.calling import is_person

@@ -9,7 +9,7 @@ from sfg.catalog.catalog import Catalog
 from sfg.catalog.errors import NotFoundError, SfgError
 from sfg.catalog.evals import eval_paths
 from sfg.controller.agents.caller import Caller
-from sfg.controller.engine.processes import StoppedError
+from sfg.controller.engine.attempts.processes import StoppedError
 from sfg.controller.evals import finding, operating, planning, reporting, running
 from sfg.controller.operations import eval_process, proposals, registry
 from sfg.controller.operations.calling import is_person

@@ -14,7 +14,7 @@ from sfg.catalog.limits import size
 from sfg.catalog.text import one_line, printable
 from sfg.catalog.tree import resolve
 from sfg.controller.agents.caller import Caller
-from sfg.controller.engine.home import live_log_of, repository_home
+from sfg.controller.engine.machine.home import live_log_of, repository_home
 from sfg.controller.operations import calling
 from sfg.controller.operations.bounds import part_of
 from sfg.controller.operations.calling import AttemptNumber, Offset, OfRun, OfRunOrStage, OfStage

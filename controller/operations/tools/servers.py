@@ -13,11 +13,11 @@ from sfg.catalog.findings import Report
 from sfg.catalog.text import listing, one_line, suggestion
 from sfg.controller.agents import settings
 from sfg.controller.agents.caller import Caller
-from sfg.controller.engine import personal
-from sfg.controller.engine.environment import base_environment, known_secrets
-from sfg.controller.engine.host import deadline_in
-from sfg.controller.engine.output import Excerpt
-from sfg.controller.engine.processes import TAG, DeadlineError, Process, StoppedError
+from sfg.controller.engine.attempts.environment import base_environment, known_secrets
+from sfg.controller.engine.attempts.host import deadline_in
+from sfg.controller.engine.attempts.output import Excerpt
+from sfg.controller.engine.attempts.processes import TAG, DeadlineError, Process, StoppedError
+from sfg.controller.engine.machine import personal
 from sfg.controller.operations.operation import operation
 from sfg.controller.operations.proposals import catalog_at
 from sfg.controller.tools.tool import Arguments

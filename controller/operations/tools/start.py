@@ -11,9 +11,9 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Budget
 from sfg.catalog.text import listing
 from sfg.controller.agents.caller import Caller
-from sfg.controller.engine.backlog import mark_if_safe
-from sfg.controller.engine.intake import Intake, Verdict
-from sfg.controller.engine.sync import Sync, syncing
+from sfg.controller.engine.admission.backlog import mark_if_safe
+from sfg.controller.engine.admission.intake import Intake, Verdict
+from sfg.controller.engine.remote.sync import Sync, syncing
 from sfg.controller.operations import admission, calling, health
 from sfg.controller.operations.operation import operation
 from sfg.controller.operations.proposals import author_of, catalog_at, seen_by

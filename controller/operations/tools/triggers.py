@@ -12,7 +12,7 @@ from sfg.catalog.findings import Report
 from sfg.catalog.switching import switched
 from sfg.catalog.trigger import Declared, check_trigger
 from sfg.controller.agents.caller import Caller
-from sfg.controller.engine.intake import Intake
+from sfg.controller.engine.admission.intake import Intake
 from sfg.controller.operations import admission, calling
 from sfg.controller.operations.drafting import Draft, NewFile, Revision
 from sfg.controller.operations.operation import operation

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from sfg.controller.agents.caller import Caller
-from sfg.controller.engine.sync import syncing
+from sfg.controller.engine.remote.sync import syncing
 from sfg.controller.operations import background, calling, inbox
 from sfg.controller.operations.operation import operation
 from sfg.controller.operations.proposals import author_of, catalog_at

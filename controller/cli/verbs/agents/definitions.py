@@ -19,7 +19,7 @@ from sfg.controller.agents.editing import Editor
 from sfg.controller.cli.findings import conclude
 from sfg.controller.cli.terminal import paint, say, say_json, table, warn
 from sfg.controller.cli.verbs.agents.edits import edited_agents
-from sfg.controller.engine.personal import THIS_MACHINE
+from sfg.controller.engine.machine.personal import THIS_MACHINE
 from sfg.gitstore import definition_views
 from sfg.gitstore.definitions import SHALLOW, Definition, Definitions
 from sfg.gitstore.store import Store

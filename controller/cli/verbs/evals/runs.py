@@ -14,8 +14,8 @@ from sfg.controller.cli.checkout import id_or_path, uncommitted
 from sfg.controller.cli.signals import stopped_by_signals
 from sfg.controller.cli.terminal import say, say_json, silence, warn
 from sfg.controller.cli.verbs.evals import results
-from sfg.controller.engine.environment import known_secrets
-from sfg.controller.engine.processes import StoppedError
+from sfg.controller.engine.attempts.environment import known_secrets
+from sfg.controller.engine.attempts.processes import StoppedError
 from sfg.controller.evals import finding, operating, planning, reporting, running
 from sfg.controller.operations import eval_process, registry
 from sfg.gitstore.evals.records import EvalRun, Result

@@ -13,9 +13,9 @@ from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.plan import Stage
 from sfg.catalog.tree import resolve
-from sfg.controller.engine import personal
-from sfg.controller.engine.envelopes import Shelf
-from sfg.controller.engine.home import Desk
+from sfg.controller.engine.attempts.envelopes import Shelf
+from sfg.controller.engine.machine import personal
+from sfg.controller.engine.machine.home import Desk
 from sfg.gitstore.checkout import Checkout
 from sfg.gitstore.files import files_in, remove, restore_files, still_there
 from sfg.gitstore.records import artifact_folder

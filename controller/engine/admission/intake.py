@@ -18,13 +18,13 @@ from sfg.catalog.plan import Plan
 from sfg.catalog.reasons import Reason
 from sfg.catalog.request import Request
 from sfg.catalog.submission import Submission, from_node
-from sfg.controller.engine import backlog
-from sfg.controller.engine.bases import Bases
-from sfg.controller.engine.forks import Forked
+from sfg.controller.engine.admission import backlog
+from sfg.controller.engine.admission.bases import Bases
+from sfg.controller.engine.admission.forks import Forked
+from sfg.controller.engine.admission.obstacles import obstacles
+from sfg.controller.engine.machine.personal import THIS_MACHINE, sealing_keys
 from sfg.controller.engine.observer import Observer
-from sfg.controller.engine.obstacles import obstacles
-from sfg.controller.engine.personal import THIS_MACHINE, sealing_keys
-from sfg.controller.engine.sync import MOST_RACES, Sync
+from sfg.controller.engine.remote.sync import MOST_RACES, Sync
 from sfg.gitstore.inbox_records import RequestEntry
 from sfg.gitstore.intents import Committed
 from sfg.gitstore.records import Home, Origin, RunRecord, RunState

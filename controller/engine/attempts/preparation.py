@@ -8,11 +8,11 @@ from functools import partial
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.plan import Plan
 from sfg.catalog.reasons import Reason
-from sfg.controller.engine import environment, processes, sandbox, workspace
-from sfg.controller.engine.envelopes import Shelf
-from sfg.controller.engine.home import Desk
-from sfg.controller.engine.host import AttemptError, Job, Line, deadline_in
-from sfg.controller.engine.output import Log
+from sfg.controller.engine.attempts import environment, processes, sandbox, workspace
+from sfg.controller.engine.attempts.envelopes import Shelf
+from sfg.controller.engine.attempts.host import AttemptError, Job, Line, deadline_in
+from sfg.controller.engine.attempts.output import Log
+from sfg.controller.engine.machine.home import Desk
 from sfg.gitstore.files import restore_files
 from sfg.gitstore.objects import Identity
 from sfg.gitstore.redaction import Redactor

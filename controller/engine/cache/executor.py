@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from sfg.catalog.errors import SfgError
-from sfg.controller.engine.cache_hits import Finder
-from sfg.controller.engine.cache_key import KeyMaker
+from sfg.controller.engine.cache.hits import Finder
+from sfg.controller.engine.cache.key import KeyMaker
 from sfg.controller.engine.executor import Executor, News
 from sfg.gitstore.objects import Objects
 from sfg.gitstore.records import StageRecord

@@ -10,9 +10,9 @@ from pathlib import Path
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.stage import Requirement
 from sfg.catalog.versions import Version, VersionRange, find_version
-from sfg.controller.engine.host import deadline_in
-from sfg.controller.engine.output import Excerpt
-from sfg.controller.engine.processes import DeadlineError, Process
+from sfg.controller.engine.attempts.host import deadline_in
+from sfg.controller.engine.attempts.output import Excerpt
+from sfg.controller.engine.attempts.processes import DeadlineError, Process
 
 _ASK_MS = 10_000
 # The few that do not know `--version`.

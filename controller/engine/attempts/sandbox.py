@@ -12,8 +12,8 @@ from typing import Literal, NamedTuple
 
 from sfg.catalog.manifest import Manifest
 from sfg.catalog.text import one_line
-from sfg.controller.engine import exposure
-from sfg.controller.engine.home import Desk
+from sfg.controller.engine.attempts import exposure
+from sfg.controller.engine.machine.home import Desk
 from sfg.gitstore.files import remove, reset
 from sfg.gitstore.redaction import Redactor
 from sfg.gitstore.repository import Repository

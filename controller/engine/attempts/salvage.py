@@ -2,11 +2,11 @@
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.reasons import Reason
-from sfg.controller.engine import processes, workspace
-from sfg.controller.engine.collection import Collection, commit_message, is_disk_full
-from sfg.controller.engine.home import Desk
-from sfg.controller.engine.output import Excerpt
-from sfg.controller.engine.preparation import RunContext
+from sfg.controller.engine.attempts import processes, workspace
+from sfg.controller.engine.attempts.collection import Collection, commit_message, is_disk_full
+from sfg.controller.engine.attempts.output import Excerpt
+from sfg.controller.engine.attempts.preparation import RunContext
+from sfg.controller.engine.machine.home import Desk
 from sfg.gitstore.objects import Objects
 from sfg.gitstore.records import Attempt, StageRecord
 from sfg.gitstore.worktree import Worktree

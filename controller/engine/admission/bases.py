@@ -1,7 +1,7 @@
 """From the name of the code that a run builds on to its commit, at admission and at an update."""
 
 from sfg.catalog.request import pull_request_in
-from sfg.controller.engine.sync import Sync
+from sfg.controller.engine.remote.sync import Sync
 from sfg.gitstore.records import Home
 from sfg.gitstore.store import Store
 

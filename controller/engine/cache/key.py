@@ -21,8 +21,8 @@ from sfg.catalog.pack import WithPacks
 from sfg.catalog.plan import Stage
 from sfg.catalog.providers import WELL_KNOWN, Provider
 from sfg.catalog.stage import Wiring
-from sfg.controller.engine import personal
-from sfg.controller.engine.preparation import RunContext
+from sfg.controller.engine.attempts.preparation import RunContext
+from sfg.controller.engine.machine import personal
 from sfg.gitstore.cache_code import Commits
 from sfg.gitstore.files import files_in
 from sfg.gitstore.records import RunRecord

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from sfg.catalog import manifest
 from sfg.catalog.errors import SfgError
-from sfg.controller.engine.personal import sealing_keys
+from sfg.controller.engine.machine.personal import sealing_keys
 from sfg.controller.engine.sealing import missing_secret
 from sfg.gitstore import joining, standing
 from sfg.gitstore.mirror import Mirror
@@ -181,7 +181,7 @@ class Sync:
     def sweep(self, *, again: bool = False) -> None:
         """Drop what this clone has of the runs that are marked as purged or expired."""
         if run_ids := self.sweeper.sweep(again=again):
-            from sfg.controller.engine.leftovers import clear_erased
+            from sfg.controller.engine.machine.leftovers import clear_erased
 
             clear_erased(self._store.repo, run_ids)
 

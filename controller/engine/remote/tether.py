@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from sfg.catalog import manifest
-from sfg.controller.engine.sync import Sync
+from sfg.controller.engine.remote.sync import Sync
 from sfg.gitstore import code, standing
 from sfg.gitstore.records import Lease, RunRecord
 from sfg.gitstore.refs import LostRaceError, Update

@@ -9,9 +9,9 @@ from sfg.catalog import limits, outline
 from sfg.catalog.checks import Check
 from sfg.catalog.payloads import mismatches
 from sfg.catalog.text import listing, one_line
-from sfg.controller.engine.host import Job, deadline_in
-from sfg.controller.engine.output import Excerpt
-from sfg.controller.engine.processes import NOT_FOUND, DeadlineError, describe_exit
+from sfg.controller.engine.attempts.host import Job, deadline_in
+from sfg.controller.engine.attempts.output import Excerpt
+from sfg.controller.engine.attempts.processes import NOT_FOUND, DeadlineError, describe_exit
 from sfg.gitstore.conflicts import still_marked
 from sfg.gitstore.files import files_in
 from sfg.gitstore.records import CheckResult, Envelope, Verification

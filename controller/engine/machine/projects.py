@@ -14,7 +14,7 @@ import msgspec
 from sfg.catalog.errors import NotFoundError, SfgError
 from sfg.catalog.names import SLUG, slug
 from sfg.catalog.text import one_line, suggestion
-from sfg.controller.engine import personal
+from sfg.controller.engine.machine import personal
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store
 

@@ -12,8 +12,8 @@ from sfg.catalog.plan import Plan
 from sfg.catalog.request import Fork
 from sfg.catalog.submission import Submission, from_node
 from sfg.catalog.text import listing
-from sfg.controller.engine.personal import sealing_keys
-from sfg.controller.engine.sync import Sync
+from sfg.controller.engine.machine.personal import sealing_keys
+from sfg.controller.engine.remote.sync import Sync
 from sfg.gitstore.records import Home, RunRecord, RunState
 from sfg.gitstore.remote import RemoteError
 from sfg.gitstore.signing.audit import distrust

@@ -7,8 +7,9 @@ from sfg.catalog.manifest import Manifest
 from sfg.catalog.plan import Plan
 from sfg.catalog.reasons import Reason
 from sfg.catalog.request import Task
-from sfg.controller.engine import programs, sandbox
-from sfg.controller.engine.environment import base_environment
+from sfg.controller.engine.admission import programs
+from sfg.controller.engine.attempts import sandbox
+from sfg.controller.engine.attempts.environment import base_environment
 from sfg.gitstore import checkout, submodules
 from sfg.gitstore.objects import SFG
 from sfg.gitstore.repository import Repository

@@ -7,10 +7,11 @@ import msgspec
 from sfg.catalog.caching import CacheInputs
 from sfg.catalog.errors import SfgError
 from sfg.catalog.text import listing
-from sfg.controller.engine import guards, personal
-from sfg.controller.engine.cache_key import ARTIFACT_FOLDER, differences
-from sfg.controller.engine.collection import commit_message
-from sfg.controller.engine.preparation import RunContext
+from sfg.controller.engine.attempts import guards
+from sfg.controller.engine.attempts.collection import commit_message
+from sfg.controller.engine.attempts.preparation import RunContext
+from sfg.controller.engine.cache.key import ARTIFACT_FOLDER, differences
+from sfg.controller.engine.machine import personal
 from sfg.gitstore.cache_code import Commits
 from sfg.gitstore.cache_entries import Entries, Entry
 from sfg.gitstore.records import Attempt, Envelope, RunRecord, Source, artifact_folder

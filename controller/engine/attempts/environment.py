@@ -12,8 +12,9 @@ from sfg.catalog.plan import Plan
 from sfg.catalog.providers import WELL_KNOWN
 from sfg.catalog.reasons import Reason
 from sfg.catalog.stage import Grant
-from sfg.controller.engine import logins, personal
-from sfg.controller.engine.host import AttemptError
+from sfg.controller.engine.attempts import logins
+from sfg.controller.engine.attempts.host import AttemptError
+from sfg.controller.engine.machine import personal
 from sfg.gitstore import redaction
 from sfg.gitstore.files import files_in
 from sfg.gitstore.objects import Identity

@@ -10,8 +10,8 @@ from pathlib import Path
 from sfg.catalog.reasons import Reason
 from sfg.catalog.text import listing, one_line
 from sfg.catalog.tree import within
-from sfg.controller.engine import workspace
-from sfg.controller.engine.host import AttemptError
+from sfg.controller.engine.attempts import workspace
+from sfg.controller.engine.attempts.host import AttemptError
 from sfg.gitstore import files, leaks
 from sfg.gitstore.objects import Identity, Objects
 from sfg.gitstore.redaction import Redactor

@@ -8,9 +8,9 @@ from datetime import UTC, datetime, timedelta
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Manifest
+from sfg.controller.engine.machine.personal import sealing_keys
 from sfg.controller.engine.observer import Observer
-from sfg.controller.engine.personal import sealing_keys
-from sfg.controller.engine.sync import Sync
+from sfg.controller.engine.remote.sync import Sync
 from sfg.gitstore import standing
 from sfg.gitstore.mirror import Mirror
 from sfg.gitstore.records import Lease

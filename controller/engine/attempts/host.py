@@ -17,10 +17,10 @@ from sfg.catalog.pack import WithPacks
 from sfg.catalog.plan import Plan, Stage
 from sfg.catalog.reasons import Reason
 from sfg.catalog.request import Task
-from sfg.controller.engine.envelopes import Shelf
-from sfg.controller.engine.output import Log
-from sfg.controller.engine.processes import Process
-from sfg.controller.engine.sandbox import Sandbox
+from sfg.controller.engine.attempts.envelopes import Shelf
+from sfg.controller.engine.attempts.output import Log
+from sfg.controller.engine.attempts.processes import Process
+from sfg.controller.engine.attempts.sandbox import Sandbox
 from sfg.gitstore.records import Envelope, Question, Usage
 from sfg.gitstore.redaction import Redactor
 from sfg.gitstore.repository import Repository

@@ -14,7 +14,8 @@ from pathlib import Path
 
 import sfg.catalog
 from sfg.catalog.hosts import PROFILES
-from sfg.controller.engine import logins, personal
+from sfg.controller.engine.attempts import logins
+from sfg.controller.engine.machine import personal
 
 _TOOLCHAINS = (
     *(".asdf", ".bun", ".deno/bin", ".ghcup", ".jdks", ".nix-profile", ".nodenv", ".nvm", ".opam"),

@@ -9,11 +9,11 @@ from dataclasses import replace
 from sfg.catalog.errors import SfgError
 from sfg.catalog.reasons import Reason
 from sfg.catalog.tree import resolve
-from sfg.controller.engine import guards, processes, verification, workspace
-from sfg.controller.engine.collection import Collection, commit_message, is_disk_full
-from sfg.controller.engine.host import AttemptError, Ending, Host, Job, Line
-from sfg.controller.engine.output import Log
-from sfg.controller.engine.preparation import RunContext, prepare
+from sfg.controller.engine.attempts import guards, processes, verification, workspace
+from sfg.controller.engine.attempts.collection import Collection, commit_message, is_disk_full
+from sfg.controller.engine.attempts.host import AttemptError, Ending, Host, Job, Line
+from sfg.controller.engine.attempts.output import Log
+from sfg.controller.engine.attempts.preparation import RunContext, prepare
 from sfg.gitstore.checkout import DirtyCheckoutError
 from sfg.gitstore.records import CheckResult, Envelope, Verification
 from sfg.reconcilers.contract import verdict_in

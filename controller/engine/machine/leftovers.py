@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
-from sfg.controller.engine import processes, workspace
-from sfg.controller.engine.home import Desk, repository_home
+from sfg.controller.engine.attempts import processes, workspace
+from sfg.controller.engine.machine.home import Desk, repository_home
 from sfg.gitstore import holders
 from sfg.gitstore.files import remove, still_there
 from sfg.gitstore.repository import Repository

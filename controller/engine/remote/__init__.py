@@ -1,0 +1,1 @@
+"""Sharing runs through a remote: fetching, pushing and leases. Begin at `sync`."""
