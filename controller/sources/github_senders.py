@@ -96,4 +96,5 @@ class Senders:
         message = self._client.get(f"git/commits/{pull.head.sha}", _Commit).message
         # Another machine's run, whose end this clone has yet to fetch. People's rebases come later.
         named = (self._store.record(found[1]) for found in _RUN.finditer(message))
-        return any(run is None or not run.ended for run in named)
+        # Its end may also have come while GitHub was being asked.
+        return any(run is None or not run.ended or run.result == pull.head.sha for run in named)

@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -14,6 +15,7 @@ from sfg.catalog.trigger import TriggerFile
 from sfg.catalog.trigger_github import FIELDS, doubts
 from sfg.controller.sources.feed import Reading
 from sfg.controller.sources.github import GitHubFeed
+from sfg.controller.sources.github_senders import Senders
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store
 from sfg.reconcilers.watermark import Watermark
@@ -303,6 +305,20 @@ def test_a_match_that_can_never_fit_is_named():
         True,
     )
     assert list(doubts("github.pr", {"action": "synchronize"})) == []
+
+
+def test_a_push_is_sfg_s_own_though_its_run_ends_while_github_is_asked(project):
+    project.run(chain("touch work"))
+    ref, result = "refs/sfg/runs/r", project.git("rev-parse", "sfg/r")
+    end = project.git("rev-parse", ref)
+    project.git("update-ref", ref, project.git("rev-list", "--first-parent", end).split()[-1])
+
+    def end_the_run(*_):
+        project.git("update-ref", ref, end)
+        return SimpleNamespace(message=project.git("log", "-1", "--format=%B", result))
+
+    senders = Senders(SimpleNamespace(get=end_the_run), Store(Repository(project.path)))
+    assert senders.is_own_push(SimpleNamespace(is_fork=False, head=SimpleNamespace(sha=result)))
 
 
 @pytest.mark.slow
