@@ -56,6 +56,7 @@ def test_a_run_that_poses_as_local_is_not_run_once_it_leaves_the_remote(team, pr
     team.request(chain({"ask": "Go?"}, f"touch {ran}"))
     project.sfg("reconcile", code=2)
     changes = {"run.json": {"home": "local", "state": "queued"}}
+    changes["gates/s1-1.json"] = {"state": "expired"}
     forge(team.origin, changes | {"stages/s1/stage.json": {"state": "pending", "attempts": []}})
     (ada := person()).sfg("sync")
     forged = ada.git("rev-parse", RUN)
