@@ -27,7 +27,7 @@ def watching(store: Store, wake: Callable[[], None]) -> Iterator[None]:
                 *paths,
                 watch_filter=is_a_ref,
                 debounce=100,
-                step=20 if recursive else 100,  # Only a commit is worth waking often for.
+                step=10 if recursive else 100,  # Only a commit is worth waking often for.
                 stop_event=done,
                 recursive=recursive,
             ):

@@ -54,10 +54,11 @@ def home() -> Path:
 
 def shown(env: Mapping[str, str], private: Iterable[Path]) -> Iterator[Path]:
     """What to put back of the folders that are left out. Any of it may not exist."""
+    own = home()
     with suppress(OSError):
-        yield from (entry for entry in home().iterdir() if _is_a_folder_of_documents(entry))
-    yield from (home() / name for name in _TOOLCHAINS)
-    for file in (home() / name for name in _PACKAGE_SETTINGS):
+        yield from filter(_is_a_folder_of_documents, own.iterdir())
+    yield from (own / name for name in _TOOLCHAINS)
+    for file in (own / name for name in _PACKAGE_SETTINGS):
         with suppress(OSError):
             if file.is_file() and not _CREDENTIAL.search(file.read_bytes()):
                 yield file
@@ -78,14 +79,12 @@ def shown(env: Mapping[str, str], private: Iterable[Path]) -> Iterator[Path]:
 
 
 def _is_a_folder_of_documents(entry: Path) -> bool:
-    real = Path(os.path.realpath(entry))
-    inside = real.relative_to(home()).parts if real.is_relative_to(home()) else (entry.name,)
-    return (
-        entry.is_dir()
-        and entry.name not in _NOT_DOCUMENTS
-        and bool(inside)
-        and not any(name.startswith(".") for name in (entry.name, inside[0]))
-    )
+    """Of an entry of the home folder, which may be a link to one of its dot folders."""
+    if entry.name.startswith(".") or entry.name in _NOT_DOCUMENTS or not entry.is_dir():
+        return False
+    real, own = Path(os.path.realpath(entry)), entry.parent
+    inside = real.relative_to(own).parts if real.is_relative_to(own) else (entry.name,)
+    return bool(inside) and not inside[0].startswith(".")
 
 
 def _installation(programs: Path) -> Iterator[Path]:
