@@ -3,15 +3,18 @@
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
-from sfg.catalog.manifest import Sync
+from sfg.catalog.manifest import Budget, Sync
 from sfg.catalog.plan import Plan
 from sfg.gitstore.records import Lease, RunRecord, RunState, StageRecord
+from sfg.gitstore.views import limits_of
 
 RENEWED = "lease renewed"
 # Shares of a lease that are still left. A holder stops with a quarter left, so a clock that is a
 # fifth ahead of its own still finds the attempts ended.
 _LEFT_AT_RENEWAL = 2 / 3
 _LEFT_AT_STOP = 1 / 4
+# The share of a limit that a takeover may lose. It also bounds the pushes that spending costs.
+_UNPUSHED_SPEND = 1 / 10
 
 
 def lacking_labels(run: RunRecord, labels: Collection[str]) -> list[str]:
@@ -42,6 +45,15 @@ def is_urgent(plan: Plan, before: RunState, after: RunState) -> bool:
     return before.gates != after.gates or any(
         plan.definition(name).consequential and _step(stage) != _step(before.stage(name))
         for name, stage in after.stages.items()
+    )
+
+
+def owes_spend(run: RunRecord, on_remote: RunRecord, budget: Budget) -> bool:
+    """Whether the remote lacks so much of the run's spend that no model may be called."""
+    pushed = {limit.limit: limit.spent for limit in limits_of(on_remote, budget, 0)}
+    return any(
+        limit.spent - pushed.get(limit.limit, 0) > limit.allowed * _UNPUSHED_SPEND
+        for limit in limits_of(run, budget, 0)
     )
 
 

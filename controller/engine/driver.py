@@ -113,11 +113,13 @@ class Driver:
         events, self._events = self._events, []
         letters, self._letters = self._letters, []
         decision = self._decide_with_remote(room, events, letters)
-        for event in events:
-            if isinstance(event, m.Ended):
-                self.executor.recorded(event)
+        ends = {event.stage: event for event in events if isinstance(event, m.Ended)}
+        for end in ends.values():
+            self.executor.recorded(end)
         for action in decision.actions:
-            self._act(action)
+            # A permit that was held back must not reach the stage's next attempt.
+            if not (isinstance(action, m.Permit) and action.stage in ends):
+                self._act(action)
         if self._tether and self.held:
             self._tether.check(self.run.id, self._stop_attempts)
         if self._checkout and self.run.state == "succeeded" != was:
@@ -153,7 +155,7 @@ class Driver:
         step = self._writer.save(self.stored, after, decision.notes, now, letters)
         if self._tether is None:
             self._sync.record([step], durable=durable)
-        elif not offline and (letters or sharing.is_urgent(self._plan, before, after)):
+        elif not offline and (letters or self._is_urgent(before, after)):
             self._tether.record(step, durable=durable)
         else:
             is_renewal = after.run.lease_until != before.run.lease_until
@@ -162,6 +164,13 @@ class Driver:
         if decision.notes != [sharing.RENEWED]:
             self._observer.recorded(self.stored, decision.notes)
         return decision
+
+    def _is_urgent(self, before: RunState, after: RunState) -> bool:
+        return sharing.is_urgent(self._plan, before, after) or self._owes_spend(after.run)
+
+    def _owes_spend(self, run: RunRecord) -> bool:
+        on_remote = self._store.record_on_remote(run.id) if self._tether else None
+        return on_remote is not None and sharing.owes_spend(run, on_remote, self._manifest.budget)
 
     def _stop_attempts(self) -> None:
         if self._executor is not None:
@@ -208,6 +217,11 @@ class Driver:
         match action:
             case m.Start():
                 self.executor.start(action)
+            case m.Permit(allowed=True) if self._owes_spend(self.run):
+                self._observer.notice(
+                    f"The agents of {self.run.id} wait until the remote has what they have spent."
+                )
+                self.tell(m.CallAsked(action.stage))
             case m.Permit():
                 self.executor.permit(action)
             case m.Stop():

@@ -197,8 +197,10 @@ class Supervisor:
         context = self._tools.context
         if len(context.refusals) >= _MOST_REFUSED_EMITS or self._calls >= _MOST_CALLS:
             self._stop(self._outcome())
-        elif self._last_word is None and not context.is_over and not self._may_call():
-            self._stop(wire.Waits())
+        elif self._last_word is None and not context.is_over:
+            if not self._may_call():
+                self._stop(wire.Waits())
+            self._heard_at = time.monotonic()  # A wait for the answer is not the host's silence.
 
     def _note(self, event: Event) -> None:
         self._heard_at = time.monotonic()

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+import pytest
 from msgspec.structs import replace
 
 from sfg.gitstore.records import Totals, Usage
@@ -33,6 +34,17 @@ def test_only_progress_can_wait_for_a_later_push():
         bench.succeed(*bench.running)
         urgent.append(sharing.is_urgent(bench.plan, before, bench.state))
     assert urgent == [False, True, True, False, True]
+
+
+@pytest.mark.parametrize("spend", [{"priced_usd": 0.4}, {"unpriced_tokens": 200_000}])
+def test_the_remote_may_lack_a_tenth_of_a_limit_and_no_more(spend):
+    bench, owed = Bench(chain({"system_prompt": "Go."}), home="remote"), []
+    on_remote = bench.run
+    for _ in range(3):
+        bench.spend("s1", **spend)
+        owed.append(sharing.owes_spend(bench.run, on_remote, bench.manifest.budget))
+    assert owed == [False, False, True]
+    assert not sharing.owes_spend(bench.run, bench.run, bench.manifest.budget)
 
 
 def test_offline_a_run_goes_no_further_than_a_consequential_stage_or_its_result():

@@ -8,10 +8,12 @@ from collections import Counter
 
 import pytest
 
+from support.model import Reply, call, emit
 from support.project import chain, is_running, need_sandbox, until
 
 pytestmark = pytest.mark.slow
 NAMES = [f"r{number}" for number in range(40)]
+COSTLY = Reply(calls=call("bash", command="true").calls, tokens=(600_000, 0))
 
 
 def many_requests(team):
@@ -89,6 +91,29 @@ def test_a_holder_that_cannot_renew_stops_its_attempts_even_while_a_push_hangs(t
     project.unblock("push")
     project.unblock()
     assert (holder.wait(60), team.attempts("s1")) == (0, ["interrupted", "succeeded"])
+
+
+def test_a_costly_call_is_on_the_remote_before_the_next_is_made(team, project, model):
+    def costly(_):
+        pushed.append(team.origin.stored("run.json")["totals"]["usage"].get("calls", 0))
+        return COSTLY
+
+    pushed, model.otherwise = [], costly
+    team.request(chain({"system_prompt": "Go."}), budget_usd=1.5)
+    project.sfg("reconcile", code=2)
+    assert pushed == [0, 1, 2]
+
+
+def test_an_agent_spends_no_further_while_the_remote_is_down(team, project, model):
+    model.script("s2", COSTLY, emit())
+    team.request(chain(project.blocking(), {"system_prompt": "Go."}), budget_usd=1)
+    holder = project.start("reconcile")
+    project.await_blocked()
+    with team.down():
+        project.unblock()
+        until(lambda: "agents of r wait" in (project.scratch / "sfg-0.out").read_text())
+        assert len(model.requests) == 1
+    assert (holder.wait(60), team.attempts("s2")) == (0, ["succeeded"])
 
 
 def test_a_consequential_stage_starts_only_once_the_remote_has_that(team, project):
