@@ -36,7 +36,7 @@ def _needs():
 @pytest.mark.parametrize("scenario", range(-(-KILLS // KILLS_IN_A_SCENARIO)))
 def test_the_invariants_hold_after_a_storm(count, tmp_path, scenario):
     kills = min(KILLS - scenario * KILLS_IN_A_SCENARIO, KILLS_IN_A_SCENARIO)
-    agent = ["agent"] * (FULL and scenario % 2 == 0)
+    agent = ["agent"] * FULL
     storm = ["-m", "support.storm", tmp_path.resolve(), f"{SEED}.{scenario}", str(kills), *agent]
     began = time.monotonic()
     done = subprocess.run(

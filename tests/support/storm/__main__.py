@@ -63,14 +63,15 @@ class Storm:
 
     def rage(self, kills, *, with_agent):
         deadline = time.monotonic() + STORM_SECONDS
-        if with_agent:
-            self.people.ask("agent")
         with ThreadPoolExecutor(5) as pool:
             tasks = [pool.submit(self._torment, m, kills) for m in self.machines]
             tasks += [pool.submit(self._break_things), pool.submit(self._use_git)]
             try:
                 while time.monotonic() < deadline and not any(task.done() for task in tasks):
-                    for _ in range(min(IN_FLIGHT - len(self.people.attend()), 3)):
+                    in_flight = self.people.attend()
+                    if with_agent and not any(run.startswith("agent") for run in in_flight):
+                        self.people.ask("agent")
+                    for _ in range(min(IN_FLIGHT - len(in_flight), 3)):
                         self.people.ask()
                     self._unlock()
                     time.sleep(0.5)

@@ -50,7 +50,7 @@ class People:
             fields["allow_stages"] = ["s2"]
         if len(fields) == 1 and self._chance.random() < 0.6 and self._push():
             done = self._author.sfg("run", pipeline, "--id", run, "--detach", code=None)
-            if done.returncode and "outbox" not in done.stderr + self._author.refs():
+            if done.returncode and "Kept here and not sent" not in done.stderr:
                 return
             self.counts["requests by inbox"] += 1
         else:

@@ -14,6 +14,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 ENGINE = "sfg.controller.engine"
+AGENT_SECONDS = 15
 
 
 def _what_is_recorded(sync, steps, *_):
@@ -27,6 +28,10 @@ def _what_is_recorded(sync, steps, *_):
     return "commit" if is_held else "claim"
 
 
+def _has_news_of_spending(driver, _):
+    return "spend" if any(type(event).__name__ == "Spent" for event in driver._events) else None
+
+
 # A function with its phase, or with what tells the phase from its arguments.
 FUNCTIONS = {
     f"{ENGINE}.loop.Controller.__init__": "start",
@@ -36,6 +41,7 @@ FUNCTIONS = {
     f"{ENGINE}.attempts.workspace.Workspace.prepare": "worktree",
     "sfg.controller.hosts.command.run_command": "stage",
     "sfg.controller.hosts.agent.run_agent": "stage",
+    f"{ENGINE}.driver.Driver.advance": _has_news_of_spending,
     f"{ENGINE}.attempts.runner.AttemptRunner._collect": "commit",
     f"{ENGINE}.remote.sync.Sync.record_progress": "commit",
     "sfg.gitstore.remote.Remote.push": "push",
@@ -44,7 +50,7 @@ FUNCTIONS = {
     f"{ENGINE}.loop.Controller._wait": lambda self: None if self.runs_in_hand else "idle",
 }
 PHASES = (
-    *("start", "fetch", "claim", "salvage", "worktree", "stage"),
+    *("start", "fetch", "claim", "salvage", "worktree", "stage", "spend"),
     *("commit", "push", "gate", "end", "clean-up", "fold", "idle"),
 )
 
@@ -61,6 +67,9 @@ class Fate:
     def during(self, name, phase, call):
         self._steps -= 1
         began, key = time.monotonic(), f"{phase} {name}"
+        if name == "run_agent" and "spend" in self._aims:
+            # An agent takes seconds to make its first call, and any other aim would come sooner.
+            self._aims, self._deadline = ["spend"], began + AGENT_SECONDS
         is_late = self._steps < 0 and began > self._deadline
         delay = self._chance.uniform(0, self._lengths.get(key, 0.05))
         timer = threading.Timer(delay, self._stop, [phase])
