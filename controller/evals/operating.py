@@ -16,7 +16,7 @@ from sfg.controller.evals.meter import Meter
 from sfg.controller.evals.planning import judge_for
 from sfg.controller.evals.running import cancel_file
 from sfg.gitstore.codec import UnreadableRecordError
-from sfg.gitstore.evals.reader import EvalRuns
+from sfg.gitstore.evals.reader import EvalRuns, transcript_of
 from sfg.gitstore.evals.records import EvalRun, FailureGroup, Result
 from sfg.gitstore.evals.writer import EvalWriter
 from sfg.gitstore.store import Store
@@ -104,11 +104,10 @@ def sort_failures(store: Store, name: str, model: str | None, stop: threading.Ev
 
 
 def _account(result: Result) -> dict[str, str]:
-    calls = [call["name"] for call in result.output.get("tool_calls", ())]
     parts = {
         "input": result.test_case.get("input"),
         "answer": result.output.get("payload") or result.output.get("final_reply"),
-        "tools": calls,
+        "tools": [call.name for call in transcript_of(result).tool_calls],
         "why_it_failed": reporting.why_failed(result),
     }
     return {name: one_line(as_text(part), 500) for name, part in parts.items() if part}

@@ -66,8 +66,8 @@ def _figures(grades: list[Grade]) -> GraderFigures:
 
 def why_failed(result: Result) -> str:
     missed = sorted((g for g in result.grades if not g.passed), key=lambda g: not g.must_pass)
-    said = (f"{g.grader}: {g.error or g.reason or f'it scored {g.score:g}'}" for g in missed)
-    return result.problem or "; ".join(said) or f"It scored {result.score:g}."
+    said = (f"{g.grader}: {g.error or g.reason or f'it scored {g.score or 0:g}'}" for g in missed)
+    return result.problem or "; ".join(said) or f"It scored {result.score or 0:g}."
 
 
 def run_json(run: EvalRun) -> dict[str, Any]:

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from sfg.catalog.errors import NotFoundError
 from sfg.catalog.text import one_line, suggestion
 from sfg.gitstore import holders
 from sfg.gitstore.codec import UnreadableRecordError, read_record
-from sfg.gitstore.evals.records import EvalRun, Result
+from sfg.gitstore.evals.records import EvalRun, Result, Transcript
 from sfg.gitstore.store import Store
 
 _RUN_ID = re.compile(r"([a-z0-9][a-z0-9-]{0,62})\.([0-9]{1,9})")
@@ -25,6 +26,14 @@ class StoredEval(NamedTuple):
 def result_file(result: Result) -> str:
     """In hundreds, so that a commit costs the same however large the dataset is."""
     return f"results/{result.position // 100:02d}/{result.position:04d}-{result.repeat:02d}.json"
+
+
+def transcript_of(result: Result) -> Transcript:
+    try:
+        return msgspec.convert(result.output, Transcript)
+    except msgspec.ValidationError as error:
+        case = one_line(result.case, 60)
+        raise UnreadableRecordError(f"The transcript of {case} is damaged: {error}.") from None
 
 
 class EvalRuns:

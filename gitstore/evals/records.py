@@ -20,6 +20,26 @@ class Grade(Struct, frozen=True, kw_only=True):
     """Why it could not tell. It then has no score."""
 
 
+class Message(Struct, frozen=True):
+    role: str
+    text: str
+    turn: int
+
+
+class ToolCall(Struct, frozen=True):
+    name: str
+    args: dict[str, Any]
+    policy_outcome: str | None
+    turn: int
+
+
+class Transcript(Struct, frozen=True):
+    """The part of a result's output that sfg reads again. A stage has none."""
+
+    messages: tuple[Message, ...] | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
+
+
 class Result(Struct, frozen=True, kw_only=True):
     """One repeat of one case."""
 

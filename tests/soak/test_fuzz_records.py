@@ -1,115 +1,34 @@
 """One record of the first release's state is spoiled. Then it is read, shown and worked on."""
 
-import json
 import re
 import zlib
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
 
 import msgspec
 import pytest
-from hypothesis import strategies as st
-from starlette.testclient import TestClient
-from typer.testing import CliRunner
 
 from sfg.catalog.errors import SfgError
 from sfg.catalog.manifest import Manifest
-from sfg.controller.cli.main import WaitingError, app
-from sfg.controller.engine.machine.personal import THIS_MACHINE
 from sfg.gitstore import queries, records, spans, stats
 from sfg.gitstore.codec import UnreadableRecordError
 from sfg.gitstore.inbox_records import DecisionEntry, OrderEntry
-from sfg.gitstore.repository import Repository
 from sfg.gitstore.sessions.reader import Sessions
-from sfg.gitstore.store import Store
 from sfg.reconcilers import messages as m
 from sfg.reconcilers.run import decide
-from sfg.web.app import create_app
-from sfg.web.reader import Reader
-from sfg.web.visit import Site
 from support.bundle import unbundle
-from support.mutation import as_json
+from support.spoiling import State, fields_in, sfg
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 NOW = datetime.now(UTC)
-KEYS = sorted(
-    {k for kind in vars(records).values() for k in getattr(kind, "__struct_fields__", ())}
-)
 OF_A_RUN = ("", "/diff", "/compare/folded", "/stages/s1", "/stages/s2", "/stages/s1/attempts/1")
 
 
-class Spoiled(NamedTuple):
-    ref: str
-    path: str
-    content: bytes
-
-    @property
-    def kind(self):
-        return self.ref.split("/")[2]
-
-    @property
-    def name(self):
-        return self.ref.split("/")[-1]
-
-    def pages(self):
-        return {
-            "runs": [f"/runs/{self.name}{page}" for page in OF_A_RUN],
-            "sessions": [f"/sessions/{self.name}{page}" for page in ("", "/turns/1")],
-            "meta": ["/runs/folded", "/runs/folded-failed"],
-        }.get(self.kind, [])
-
-
-class State:
-    def __init__(self, project):
-        self.project, self._repo = project, Repository(project.path)
-        self._objects = objects = self._repo.objects
-        self._tips = {f"refs/sfg/{n}": tip for n, tip in self._repo.refs("refs/sfg/").items()}
-        self._records = {
-            (ref, path): json.loads(objects.read(entry.id))
-            for ref, tip in self._tips.items()
-            for path, entry in objects.walk(tip)
-            if path.endswith(".json") and not re.search("/(archive|logs)/", ref)
-        }
-        site = Site(Reader(project.path, THIS_MACHINE, lambda *_: None))
-        self.dashboard = TestClient(create_app(site), "http://localhost")
-
-    def changes(self, apart_from="^$"):
-        """Each kind of record as often as any other."""
-        kinds = {}
-        for ref, path in sorted(self._records):
-            if not re.search(apart_from, ref):
-                kinds.setdefault(re.sub(r"\d", "", path), []).append((ref, path))
-
-        def versions(place):
-            contents = as_json(self._records[place], KEYS)
-            return contents.map(lambda content: Spoiled(*place, content))
-
-        return st.one_of(*map(st.sampled_from, kinds.values())).flatmap(versions)
-
-    def edited(self, ref, path, old, new):
-        text = json.dumps(self._records[ref := f"refs/sfg/{ref}", path])
-        assert re.search(old, text)
-        return Spoiled(ref, path, re.sub(old, new, text, count=1).encode())
-
-    def spoil(self, change):
-        """Of the runs, only the one that is spoiled is left, so that a pass has little to do."""
-        tip, git = self._tips[change.ref], self._repo.common_dir
-        tree = self._objects.write_tree({change.path: change.content}, tip)
-        wanted = {
-            ref: t for ref, t in self._tips.items() if re.search("/(meta|archive|logs)/", ref)
-        }
-        wanted[change.ref] = self._objects.write_commit(tree, [tip], "Spoil", NOW)
-        if change.kind == "inbox":
-            wanted |= {"refs/sfg/runs/answered": self._tips["refs/sfg/runs/answered"]}
-        # As files, since starting git would take longer than all the rest.
-        (git / "packed-refs").unlink(missing_ok=True)
-        for file in (*git.glob("refs/sfg/**/*"), *git.glob("refs/heads/sfg/*")):
-            if file.is_file():
-                file.unlink()
-        for ref, commit in wanted.items():
-            (git / ref).parent.mkdir(parents=True, exist_ok=True)
-            (git / ref).write_text(f"{commit}\n")
-        return Store(self._repo)
+def pages_of(change):
+    return {
+        "runs": [f"/runs/{change.name}{page}" for page in OF_A_RUN],
+        "sessions": [f"/sessions/{change.name}{page}" for page in ("", "/turns/1")],
+        "meta": ["/runs/folded", "/runs/folded-failed"],
+    }.get(change.kind, [])
 
 
 @pytest.fixture
@@ -120,7 +39,7 @@ def state(inside, server, monkeypatch):
     inside.git("rm", "-rq", "runs")
     inside.commit()
     monkeypatch.setenv("HTTPS_PROXY", server.url)
-    return State(inside)
+    return State(inside, fields_in(records))
 
 
 def read(store, change):
@@ -198,7 +117,7 @@ def test_a_folded_run_whose_tip_is_no_id_is_not_found(state):
 def test_stored_records(fuzz, state):
     def check(change):
         fate = read(state.spoil(change), change)
-        pages = ["/", *change.pages()]
+        pages = ["/", *pages_of(change)]
         state.dashboard.get(pages[zlib.crc32(change.content) % len(pages)])
         return fate
 
@@ -230,11 +149,3 @@ def test_stored_records_under_the_verbs(fuzz, state):
 
     # A first attempt of `interrupted` would sleep.
     fuzz(state.changes(apart_from="/interrupted"), check, 8, shares=2)
-
-
-def sfg(*args):
-    """In this process. What the command line would not explain is raised."""
-    result = CliRunner().invoke(app, args)
-    if not isinstance(result.exception, SfgError | WaitingError | SystemExit | None):
-        raise result.exception
-    return f"{result.output}{result.exception}"

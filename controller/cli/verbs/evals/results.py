@@ -7,7 +7,7 @@ from itertools import islice
 from sfg.catalog.text import count, dollars, listing, one_line, printable, span
 from sfg.controller.cli.terminal import header, paint, say, say_json, table, warn
 from sfg.controller.evals import reporting
-from sfg.gitstore.evals.reader import EvalRuns
+from sfg.gitstore.evals.reader import EvalRuns, transcript_of
 from sfg.gitstore.evals.records import EvalReport, EvalRun, Result
 from sfg.gitstore.records import Usage
 from sfg.gitstore.store import Store
@@ -132,16 +132,16 @@ def show(store: Store, name: str, case: str | None, *, as_json: bool) -> None:
 
 
 def _in_full(result: Result) -> Iterator[str]:
-    output = result.output
+    transcript = transcript_of(result)
     yield result_line(result)
-    for message in output.get("messages", ()):
-        yield _block(message["role"], message["text"])
-        for call in output["tool_calls"] if message["role"] == "user" else ():
-            if call["turn"] == message["turn"]:
-                made = f"{call['name']} {json.dumps(call['args'], ensure_ascii=False)}"
-                yield _block("tool", f"{one_line(made, 300)} ({call['policy_outcome']})")
-    if "messages" not in output:
-        yield _block("output", json.dumps(output, indent=2, ensure_ascii=False))
+    for message in transcript.messages or ():
+        yield _block(message.role, message.text)
+        for call in transcript.tool_calls if message.role == "user" else ():
+            if call.turn == message.turn:
+                made = f"{call.name} {json.dumps(call.args, ensure_ascii=False)}"
+                yield _block("tool", f"{one_line(made, 300)} ({call.policy_outcome})")
+    if transcript.messages is None:
+        yield _block("output", json.dumps(result.output, indent=2, ensure_ascii=False))
     rows = [
         [
             one_line(grade.grader),
