@@ -7,9 +7,8 @@ from queue import SimpleQueue
 from typing import NamedTuple, Protocol
 
 from sfg.controller.engine.attempts import workspace
-from sfg.controller.engine.attempts.host import Host
+from sfg.controller.engine.attempts.host import Host, await_permit
 from sfg.controller.engine.attempts.preparation import RunContext
-from sfg.controller.engine.attempts.processes import StoppedError
 from sfg.controller.engine.attempts.runner import AttemptRunner
 from sfg.controller.engine.attempts.salvage import salvage
 from sfg.controller.engine.machine import leftovers
@@ -52,12 +51,9 @@ class _Line:
     def report(self, usage: Usage) -> None:
         self._report(Spent(self._stage, self._attempt, usage))
 
-    def may_call(self) -> bool:
+    def may_call(self, deadline: float) -> bool:
         self._report(CallAsked(self._stage))
-        allowed = self.permits.get()
-        if self.stop.is_set():
-            raise StoppedError
-        return allowed
+        return await_permit(self.permits, self.stop, deadline)
 
 
 class _Active(NamedTuple):

@@ -39,7 +39,7 @@ class _Line:
         self.usage += usage
         self._meter.add(usage)
 
-    def may_call(self) -> bool:
+    def may_call(self, deadline: float) -> bool:
         return self._meter.overrun() is None
 
 

@@ -109,4 +109,5 @@ class _Listener:
         elif not isinstance(message, wire.MayCall):
             self.last_word = message
         elif not self._process.ending:
-            self._process.send(wire.ALLOWED if self._job.line.may_call() else wire.REFUSED)
+            is_allowed = self._job.line.may_call(self._job.deadline)
+            self._process.send(wire.ALLOWED if is_allowed else wire.REFUSED)

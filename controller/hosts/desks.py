@@ -15,7 +15,7 @@ class NoLine:
     def report(self, usage: Usage) -> None:
         """Nothing is spent."""
 
-    def may_call(self) -> bool:
+    def may_call(self, deadline: float) -> bool:
         return False
 
 

@@ -6,9 +6,12 @@ Its stdout carries the messages of `wire`, and its stderr the transcript that `s
 import asyncio
 import gc
 import os
+import select
 import signal
 import sys
 import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import NoReturn
@@ -17,6 +20,7 @@ import msgspec
 
 from sfg.catalog.plan import Stage
 from sfg.catalog.reasons import Reason
+from sfg.controller.engine.attempts.processes import children_suspended
 from sfg.controller.hosts import wire
 from sfg.controller.hosts.protocol import Host
 from sfg.controller.hosts.supervisor import Supervisor
@@ -24,6 +28,8 @@ from sfg.controller.tools import registry
 from sfg.controller.tools.tool import ToolContext, ToolError
 from sfg.controller.tools.toolbox import Toolbox
 from sfg.gitstore.files import remove
+
+_PROMPT_SECONDS = 0.1
 
 
 class Worker:
@@ -36,9 +42,14 @@ class Worker:
         self._outgoing.write(msgspec.json.encode(message) + b"\n")
         self._outgoing.flush()
 
-    def _may_call(self) -> bool:
+    def _may_call(self, save: Callable[[], None]) -> bool:
         self._send(wire.MayCall())
-        return self._incoming.readline().strip() == wire.ALLOWED
+        with ExitStack() as while_held:
+            if not select.select([self._incoming], [], [], _PROMPT_SECONDS)[0]:
+                # An outside client would go on calling its model, with nobody counting.
+                while_held.enter_context(children_suspended())
+                save()  # SIGTERM is not heard during the wait.
+            return self._incoming.readline().strip() == wire.ALLOWED
 
     async def work(self) -> NoReturn:
         briefing = self._briefing
@@ -54,7 +65,9 @@ class Worker:
 
             self._sockets = Path(tempfile.mkdtemp(prefix="sfg-"))
             relays = await serve(toolbox, self._sockets)
-        supervisor = Supervisor(briefing, adapter, toolbox, relays, self._send, self._may_call)
+        supervisor: Supervisor = Supervisor(
+            briefing, adapter, toolbox, relays, self._send, lambda: self._may_call(supervisor.save)
+        )
 
         def wind_up() -> None:
             supervisor.save()

@@ -1,15 +1,19 @@
 """Remotes that drop out, refuse or forget, and holders that die or dawdle."""
 
+import contextlib
 import random
 import re
 import signal
 import subprocess
 from collections import Counter
+from dataclasses import replace
 
+import psutil
 import pytest
 
+from support.hosts import Host, manifest_for
 from support.model import Reply, call, emit
-from support.project import chain, is_running, need_sandbox, until
+from support.project import chain, is_running, need_sandbox, survivors, until
 
 pytestmark = pytest.mark.slow
 NAMES = [f"r{number}" for number in range(40)]
@@ -114,6 +118,45 @@ def test_an_agent_spends_no_further_while_the_remote_is_down(team, project, mode
         until(lambda: "agents of r wait" in (project.scratch / "sfg-0.out").read_text())
         assert len(model.requests) == 1
     assert (holder.wait(60), team.attempts("s2")) == (0, ["succeeded"])
+
+
+@pytest.mark.parametrize("name", ["codex", "pi"])
+def test_a_client_that_never_asks_is_suspended_while_the_remote_is_down(team, project, model, name):
+    host = Host(name)
+    project.settings |= manifest_for(project, model, name)
+    model.otherwise = Reply(calls=host.shell("sleep 0.5").calls, tokens=(20_000, 0))
+    team.request(chain(project.blocking(), host.stage()), budget_usd=0.1)
+    holder = project.start("reconcile")
+    project.await_blocked()
+
+    def is_suspended():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return any(p.status() == psutil.STATUS_STOPPED for p in survivors(project))
+
+    with team.down():
+        project.unblock()
+        until(lambda: "agents of r wait" in (project.scratch / "sfg-0.out").read_text())
+        until(lambda: is_suspended() or len(model.requests) > 5)
+        assert len(model.requests) < 5
+    assert (holder.wait(60), list(project.gates())) == (2, ["budget-1"])
+    assert len(model.requests) >= 5
+
+
+def test_a_waiting_agent_times_out_and_keeps_its_conversation(team, project, model):
+    model.script(
+        "s2", replace(COSTLY, calls=call("bash", command="echo $((6 * 7))x").calls), emit()
+    )
+    agent = {"system_prompt": "Go.", "timeout_ms": 15_000}
+    team.request(chain(project.blocking(), agent), budget_usd=1)
+    holder = project.start("reconcile")
+    project.await_blocked()
+    with team.down():
+        project.unblock()
+        assert (holder.wait(60), len(model.requests)) == (1, 1)
+    project.sfg("reconcile", code=None)
+    assert project.status()["reason"] == "timeout"
+    project.sfg("resume", "r", "s2", "--continue")
+    assert "42x" in model.requests[1].text
 
 
 def test_a_consequential_stage_starts_only_once_the_remote_has_that(team, project):

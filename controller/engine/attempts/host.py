@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from threading import Event
+from queue import Empty, SimpleQueue
+from threading import TIMEOUT_MAX, Event
 from typing import NamedTuple, Protocol
 
 import msgspec
@@ -19,7 +20,7 @@ from sfg.catalog.reasons import Reason
 from sfg.catalog.request import Task
 from sfg.controller.engine.attempts.envelopes import Shelf
 from sfg.controller.engine.attempts.output import Log
-from sfg.controller.engine.attempts.processes import Process
+from sfg.controller.engine.attempts.processes import DeadlineError, Process, StoppedError
 from sfg.controller.engine.attempts.sandbox import Sandbox
 from sfg.gitstore.records import Envelope, Question, Usage
 from sfg.gitstore.redaction import Redactor
@@ -44,7 +45,7 @@ class Line(Protocol):
     def report(self, usage: Usage) -> None:
         """A model call has been made."""
 
-    def may_call(self) -> bool:
+    def may_call(self, deadline: float) -> bool:
         """Whether the budgets allow another. It waits until the calls so far are recorded."""
 
 
@@ -154,6 +155,16 @@ class Ending(NamedTuple):
 
 
 Host = Callable[[Job], Ending]
+
+
+def await_permit(permits: SimpleQueue[bool], stop: Event, deadline: float) -> bool:
+    try:
+        allowed = permits.get(timeout=min(max(deadline - time.monotonic(), 0), TIMEOUT_MAX))
+    except Empty:
+        raise DeadlineError from None
+    if stop.is_set():
+        raise StoppedError
+    return allowed
 
 
 def deadline_in(milliseconds: int) -> float:

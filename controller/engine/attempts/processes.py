@@ -134,6 +134,23 @@ def end_processes(tag: str | None, session: int | None = None, spare: Collection
             return
 
 
+@contextlib.contextmanager
+def children_suspended() -> Iterator[None]:
+    """Parents stop first and go on last, so that no shell sees a job of its own stopped."""
+    children = psutil.Process().children(recursive=True)
+    _signal_each(children, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        _signal_each(children[::-1], signal.SIGCONT)
+
+
+def _signal_each(processes: Sequence[psutil.Process], kind: signal.Signals) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            process.send_signal(kind)
+
+
 def _find(tag: str | None, session: int | None, spare: Collection[int]) -> Iterator[psutil.Process]:
     seen = {*spare, os.getpid()}
     # A process can fork and exit between the listing and the look, so list again.

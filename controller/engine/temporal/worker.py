@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
-from queue import Empty, SimpleQueue
+from queue import SimpleQueue
 from typing import TypeVar
 
 import msgspec
@@ -27,7 +27,7 @@ from sfg.catalog.reasons import Reason
 from sfg.controller.engine.admission import programs
 from sfg.controller.engine.attempts import processes, workspace
 from sfg.controller.engine.attempts.environment import base_environment
-from sfg.controller.engine.attempts.host import Host
+from sfg.controller.engine.attempts.host import Host, await_permit
 from sfg.controller.engine.attempts.preparation import RunContext
 from sfg.controller.engine.attempts.runner import AttemptRunner
 from sfg.controller.engine.machine import leftovers
@@ -115,16 +115,16 @@ class _Shift:
     def report(self, usage: Usage) -> None:
         self._usage += usage
 
-    def may_call(self) -> bool:
+    def may_call(self, deadline: float) -> bool:
         """A controller that says nothing for a whole lease has lost the run."""
         self._asks += 1
+        lost_at = time.monotonic() + self._patience
         try:
-            allowed = self._permits.get(timeout=self._patience)
-        except Empty:
+            return await_permit(self._permits, self.stop, min(deadline, lost_at))
+        except processes.DeadlineError:
+            if deadline <= lost_at:
+                raise
             raise processes.StoppedError from None
-        if self.stop.is_set():
-            raise processes.StoppedError
-        return allowed
 
     def _call_off(self) -> None:
         self.stop.set()
