@@ -1,16 +1,31 @@
 """Whether a run's files agree with each other. Each can decode, and the run be damaged still."""
 
-from collections.abc import Iterator
-from graphlib import CycleError
+from collections.abc import Iterator, Sequence
+from graphlib import CycleError, TopologicalSorter
+from typing import TYPE_CHECKING
 
-from sfg.catalog.plan import Plan
-from sfg.gitstore.records import Gate, RunState
+from sfg.gitstore.records import Gate, RunState, StageOutline
+
+if TYPE_CHECKING:
+    from sfg.catalog.plan import Plan, Stage
 
 
-def contradictions(plan: Plan, state: RunState) -> Iterator[str]:
-    """Take only the first: each check counts on those before it."""
-    if len(plan.by_id) < len(plan.stages):
+def graph_faults(stages: Sequence["Stage | StageOutline"]) -> Iterator[str]:
+    parents = {stage.id: stage.parents for stage in stages}
+    if len(parents) < len(stages):
         yield "two stages have one id"
+    for stage in stages:
+        if any(parent not in parents for parent in stage.parents):
+            yield f"{stage.id} follows a stage that is not there"
+    try:
+        TopologicalSorter(parents).prepare()
+    except CycleError:
+        yield "its stages form a circle"
+
+
+def contradictions(plan: "Plan", state: RunState) -> Iterator[str]:
+    """Take only the first: each check counts on those before it."""
+    yield from graph_faults(plan.stages)
     for stage in plan.stages:
         for route in stage.route:
             if route.to not in plan.by_id:
@@ -18,10 +33,6 @@ def contradictions(plan: Plan, state: RunState) -> Iterator[str]:
         for parent in stage.parents:
             if (parent, stage.id) not in plan.edges:
                 yield f"{stage.id} follows a stage that does not lead to it"
-    try:
-        _ = plan.in_order
-    except CycleError:
-        yield "its stages form a circle"
     for name in (*state.stages, *(gate.stage for gate in state.gates.values())):
         if name is not None and name.partition("~")[0] not in plan.by_id:
             yield f"it has a record of {name!r}, which is not one of its stages"

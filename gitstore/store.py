@@ -17,6 +17,7 @@ from sfg.catalog.reasons import advice_for
 from sfg.catalog.text import one_line, suggestion
 from sfg.gitstore import holders
 from sfg.gitstore.codec import UnreadableRecordError, read_record
+from sfg.gitstore.coherence import contradictions, graph_faults
 from sfg.gitstore.inbox_records import DecisionEntry, InboxEntry, RequestEntry
 from sfg.gitstore.index import Index, Runs
 from sfg.gitstore.index_records import Folded
@@ -275,13 +276,16 @@ class Store:
     def outline(self, stored: Stored) -> Outline:
         if self.objects.entry(stored.tip, "pipeline.json") is None:
             return Outline()
-        return self._read(stored.tip, "pipeline.json", Outline, self.run_ref(stored.state.run.id))
+        ref = self.run_ref(stored.state.run.id)
+        outline = self._read(stored.tip, "pipeline.json", Outline, ref)
+        if why := next(graph_faults(outline.stages), None):
+            raise UnreadableRecordError(f"{ref} is damaged: {why}.")
+        return outline
 
     def plan(self, stored: Stored) -> "Plan":
         from pydantic import ValidationError
 
         from sfg.catalog.plan import Plan
-        from sfg.gitstore.coherence import contradictions
 
         try:
             plan = Plan.model_validate_json(self.objects.file(stored.tip, "pipeline.json") or "")

@@ -103,6 +103,12 @@ def test_a_record_that_decodes_and_cannot_be_right_is_called_damaged(state):
             read(state.spoil(change := state.edited(*edit)), change)
 
 
+@pytest.mark.parametrize("parent", ["x", "s2"])
+def test_a_graph_that_cannot_be_drawn_is_called_damaged(state, parent):
+    state.spoil(state.edited("runs/failed", "pipeline.json", r'\["s1"\]', f'["{parent}"]'))
+    assert "is damaged" in sfg("status", "failed")
+
+
 def test_text_that_looks_like_an_odd_time_is_only_text(state):
     change = state.edited("runs/failed", "run.json", '"flaky"', '"2026-01-01T00:00:00"')
     assert state.spoil(change).load("failed").state.run.pipeline == "2026-01-01T00:00:00"
