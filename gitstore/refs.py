@@ -11,7 +11,7 @@ import os
 import re
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -86,7 +86,19 @@ class Refs:
         match = re.search(r"cannot lock ref '([^']+)'.*File exists", error)
         if match is None or match[1] not in {update.ref for update in updates}:
             return False
-        lock = self._repo.common_dir / f"{match[1]}.lock"
+        self._remove_if_stale(self._repo.common_dir / f"{match[1]}.lock")
+        return True
+
+    def clear_locks(self, is_ours: Callable[[str], bool]) -> None:
+        """For refs that sfg may never move again, where a lock would stand in the user's way."""
+        root = self._repo.common_dir
+        for folder, _, names in os.walk(root / "refs"):
+            for lock in (Path(folder, name) for name in names if name.endswith(".lock")):
+                while is_ours(str(lock.relative_to(root).with_suffix(""))) and lock.exists():
+                    self._remove_if_stale(lock)
+                    time.sleep(0.01)
+
+    def _remove_if_stale(self, lock: Path) -> None:
         self._repo.private_dir.mkdir(exist_ok=True)
         # One at a time, so that nobody removes the fresh lock that follows a stale one.
         with (self._repo.private_dir / "recovery").open("w") as turn:
@@ -94,7 +106,6 @@ class Refs:
             with contextlib.suppress(FileNotFoundError):
                 if abs(time.time() - lock.stat().st_mtime) >= _STALE_SECONDS:
                     lock.unlink()
-        return True
 
     def _sync(self) -> None:
         _sync_file_system(self._repo.common_dir)

@@ -11,6 +11,7 @@ from sfg.controller.engine.machine.home import repository_home
 from sfg.controller.engine.remote.sync import Sync
 from sfg.gitstore.files import still_there
 from sfg.gitstore.records import RunRecord
+from sfg.gitstore.standing import UNPUSHED
 from sfg.gitstore.store import Store
 
 _FOLD_SECONDS = 60
@@ -28,12 +29,26 @@ class Housekeeping:
 
     def clear_up(self, runs: dict[str, RunRecord]) -> None:
         """Not only at the start: another clone may take over, end or fold what was left here."""
+        if self._was_held is None:
+            self._clear_locks(runs)
         is_held = {run.id: run.lease is not None for run in runs.values()}
         if is_held != self._was_held:
             self._was_held = is_held
             left = (folder.name for folder in still_there(repository_home(self._repo), "*/"))
             runs = self._store.with_folded(runs, left)
             leftovers.clear_runs(self._repo, {r.id for r in runs.values() if r.lease is None}, runs)
+
+    def _clear_locks(self, runs: Mapping[str, RunRecord]) -> None:
+        """A push also moves the remote-tracking ref of each branch, and may be killed at that."""
+        tracking = f"refs/remotes/{self._store.remote}/"
+        folders = (self._store.prefix, self._store.mirror, UNPUSHED, "refs/heads/sfg/")
+        branches = {f"refs/heads/{run.branch}" for run in runs.values()}
+
+        def is_ours(ref: str) -> bool:
+            ref = ref.replace(tracking, "refs/heads/", 1)
+            return ref in branches or ref.startswith(folders)
+
+        self._sync.refs.clear_locks(is_ours)
 
     def fold_if_due(self, runs: Mapping[str, RunRecord], *, is_lull: bool) -> None:
         """In a lull, and now and then if there never is one."""

@@ -159,6 +159,17 @@ def test_a_waiting_agent_times_out_and_keeps_its_conversation(team, project, mod
     assert "42x" in model.requests[1].text
 
 
+def test_the_locks_of_a_killed_push_are_cleared_and_the_users_are_not(team, project):
+    team.request(chain("touch made"), branch="fix/it")
+    project.sfg("reconcile")
+    ours = ["remotes/origin/fix/it", "heads/fix/it", "remotes/origin/sfg/folded", "sfg/logs/r"]
+    theirs = ["heads/topic", "remotes/origin/topic"]
+    project.write({f".git/refs/{ref}.lock": "" for ref in (*ours, *theirs)})
+    project.sfg("reconcile")
+    refs = project.path / ".git/refs"
+    assert sorted(refs.rglob("*.lock")) == [refs / f"{ref}.lock" for ref in theirs]
+
+
 def test_a_consequential_stage_starts_only_once_the_remote_has_that(team, project):
     deployed = project.signal_file("deployed")
     seen = f"git -C {team.origin.path} show refs/sfg/runs/r:stages/s2/stage.json > {deployed}"
