@@ -23,7 +23,6 @@ from sfg.gitstore.store import Store
 
 _FETCHED = ("runs", "logs", "inbox", "meta", "triggers")
 _TRIES = 3
-_STALE_LOCK_SECONDS = 2
 _BRANCHES = "refs/heads/"
 
 
@@ -90,9 +89,7 @@ class Mirror:
         for name in self._repo.empty_refs(self.store.mirror):
             (self._repo.common_dir / self.store.mirror / name).unlink(missing_ok=True)
         for lock in still_there(self._repo.common_dir / self.store.mirror, "**/*.lock"):
-            with contextlib.suppress(FileNotFoundError):
-                if abs(time.time() - lock.stat().st_mtime) > _STALE_LOCK_SECONDS:
-                    lock.unlink()
+            self._refs.remove_if_stale(lock)
 
     def fetch_archive(self, month: str = "") -> None:
         """Those of one month, or all."""

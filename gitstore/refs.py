@@ -86,7 +86,7 @@ class Refs:
         match = re.search(r"cannot lock ref '([^']+)'.*File exists", error)
         if match is None or match[1] not in {update.ref for update in updates}:
             return False
-        self._remove_if_stale(self._repo.common_dir / f"{match[1]}.lock")
+        self.remove_if_stale(self._repo.common_dir / f"{match[1]}.lock")
         return True
 
     def clear_locks(self, is_ours: Callable[[str], bool]) -> None:
@@ -95,10 +95,10 @@ class Refs:
         for folder, _, names in os.walk(root / "refs"):
             for lock in (Path(folder, name) for name in names if name.endswith(".lock")):
                 while is_ours(str(lock.relative_to(root).with_suffix(""))) and lock.exists():
-                    self._remove_if_stale(lock)
+                    self.remove_if_stale(lock)
                     time.sleep(0.01)
 
-    def _remove_if_stale(self, lock: Path) -> None:
+    def remove_if_stale(self, lock: Path) -> None:
         self._repo.private_dir.mkdir(exist_ok=True)
         # One at a time, so that nobody removes the fresh lock that follows a stale one.
         with (self._repo.private_dir / "recovery").open("w") as turn:
