@@ -1,24 +1,19 @@
 """One record of an eval or a trigger is spoiled. Then it is read, shown and worked on."""
 
 import re
-import threading
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from sfg.controller.engine.attended import Attended
-from sfg.controller.sources.keeper import Keeper
-from sfg.controller.sources.watcher import firer_for
 from sfg.gitstore import trigger_records
 from sfg.gitstore.evals import records as eval_records
-from sfg.gitstore.repository import Repository
-from sfg.gitstore.store import Store
+from support.keeping import tick
 from support.model import Reply, call
 from support.project import chain
 from support.spoiling import State, fields_in, sfg
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
-NOW = datetime.now(UTC)
+NOW, DAY = datetime.now(UTC), timedelta(days=1)
 SAYS_YES = {"path": "final_reply", "op": "equals", "value": "Yes"}
 EVAL = {
     "agents/desk.agent.yaml": {"id": "desk", "name": "Desk", "instructions": "Help."}
@@ -67,22 +62,15 @@ def test_evals_records(fuzz, evals):
     fuzz(evals.changes(), check, 10)
 
 
-def tick(project, days):
-    attended = Attended(lambda: Store(Repository(project.path)), [].append, bool, threading.Event())
-    with firer_for(attended) as firer:
-        firer.get_ready()
-        (keeper := Keeper(firer, [].append)).tick(NOW + timedelta(days=days))
-        return "".join(keeper.troubles.values())
-
-
 def test_triggers_records(fuzz, inside):
     inside.commit(TRIGGER)
-    assert tick(inside, 0) + tick(inside, 1) == ""
+    assert (tick(inside, NOW), tick(inside, NOW + DAY)) == ({}, {})
     state = State(inside, fields_in(trigger_records))
 
     def check(change):
         state.spoil(change)
         said = sfg("triggers", "list") + sfg("triggers", "list", "--json")
-        return fate(said + state.dashboard.get("/api/triggers").text + tick(inside, 2))
+        said += state.dashboard.get("/api/triggers").text
+        return fate(said + "".join(tick(inside, NOW + 2 * DAY).values()))
 
     fuzz(state.changes(apart_from="/(meta|runs|inbox)/"), check, 15)

@@ -1,7 +1,6 @@
 """Triggers' files, schedules, webhooks and firing by hand."""
 
 import base64
-import contextlib
 import hmac
 import json
 import re
@@ -19,9 +18,10 @@ from sfg.controller.cli import attending
 from sfg.controller.engine.attended import Attended
 from sfg.controller.sources.feed import Event
 from sfg.controller.sources.keeper import Keeper
-from sfg.controller.sources.watcher import Watcher, firer_for
+from sfg.controller.sources.watcher import Watcher
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store
+from support.keeping import keeper_of, tick
 from support.project import need_samples, until
 
 KEEP_INPUT = {"id": "s", "entry": True, "run": 'cp "$SFG_INPUT" input.json'}
@@ -44,24 +44,6 @@ def timed(cron, **more):
 def hook(match=None, **config):
     event = {"source": "webhook", "match": match, "config": {"secretRef": "HOOK", **config}}
     return {"kind": "event", "event": event}
-
-
-@contextlib.contextmanager
-def keeper_of(project):
-    def open_store():
-        return Store(Repository(project.path))
-
-    with firer_for(Attended(open_store, [].append, bool, threading.Event())) as firer:
-        firer.get_ready()
-        yield Keeper(firer, [].append)
-
-
-def tick(project, *moments):
-    """As one controller, from its start to its end."""
-    with keeper_of(project) as keeper:
-        for moment in moments:
-            keeper.tick(moment)
-        return keeper.troubles
 
 
 def at(text):
