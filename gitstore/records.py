@@ -512,21 +512,6 @@ class RunRecord(Struct, frozen=True, kw_only=True):
         return is_wanted and self.ended and not self.is_delivered
 
 
-class Announcement(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """One thing, for one receiver. It is written before the sending, and stands for it."""
-
-    at: datetime
-    tries: int = 1
-    again_at: datetime | None = None
-    """Set only where it has surely not arrived, and may be tried again."""
-    problem: str | None = None
-
-
-class Announced(Struct, frozen=True, kw_only=True):
-    format: int = FORMAT
-    entries: dict[str, Announcement] = {}
-
-
 class RunState(Struct, frozen=True):
     """All of a run's records. A stage with no record is pending."""
 

@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple
 from sfg.catalog.notify import Receiver
 from sfg.catalog.reasons import advice_for
 from sfg.gitstore import answers
-from sfg.gitstore.records import Announced, Announcement, Gate, Home, RunRecord
+from sfg.gitstore.announcement_records import Announced, Announcement
+from sfg.gitstore.records import Gate, Home, RunRecord
 
 FRESH = timedelta(days=1)
 """Nothing older is announced, and so the record of what was can stay small."""

@@ -9,8 +9,9 @@ from datetime import UTC, datetime
 from functools import lru_cache
 
 from sfg.controller.engine.remote.sync import Sync
+from sfg.gitstore.announcement_records import Announced
 from sfg.gitstore.codec import encode, read_record
-from sfg.gitstore.records import Announced, Home
+from sfg.gitstore.records import Home
 from sfg.gitstore.refs import Update
 from sfg.gitstore.store import Store
 

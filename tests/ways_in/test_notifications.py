@@ -11,7 +11,8 @@ from sfg.catalog.notify import Receiver
 from sfg.controller.engine.remote.sync import syncing
 from sfg.controller.notifications import outlets
 from sfg.controller.notifications.register import Register
-from sfg.gitstore.records import Announced, Origin, RunRecord
+from sfg.gitstore.announcement_records import Announced
+from sfg.gitstore.records import Origin, RunRecord
 from sfg.gitstore.refs import LostRaceError
 from sfg.gitstore.repository import Repository
 from sfg.gitstore.store import Store
